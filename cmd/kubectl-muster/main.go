@@ -1,0 +1,16 @@
+// Command kubectl-muster is Muster's kubectl plugin.
+package main
+
+import (
+	"os"
+
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+
+	"muster.dev/muster/internal/cli"
+)
+
+func main() {
+	if cli.NewCommand().ExecuteContext(signals.SetupSignalHandler()) != nil {
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,33 @@
+// Command muster-agent applies one cluster's ManifestWorks and makes them true.
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"muster.dev/muster/internal/program"
+	"muster.dev/muster/spoke"
+)
+
+func main() {
+	var hubKubeconfig string
+	options := spoke.DefaultOptions()
+	command := &cobra.Command{Use: "muster-agent", Short: "Apply one cluster's works and report back to the hub"}
+	flags := command.Flags()
+	flags.StringVar(&options.ClusterName, "cluster-name", "", "this cluster's name on the hub")
+	flags.StringVar(&hubKubeconfig, "hub-kubeconfig", "", "kubeconfig with this cluster's credential for the hub")
+	flags.StringVar(&options.WorkNamespace, "work-namespace", "", "hub namespace of this cluster's works (default: the cluster's name)")
+	cobra.CheckErr(command.MarkFlagRequired("cluster-name"))
+	cobra.CheckErr(command.MarkFlagRequired("hub-kubeconfig"))
+
+	program.Main(command, func(ctx context.Context, config *rest.Config, common manager.Options) (manager.Manager, error) {
+		var err error
+		if options.Hub, err = program.LoadConfig(hubKubeconfig); err != nil {
+			return nil, err
+		}
+		return options.NewManager(ctx, config, common)
+	})
+}

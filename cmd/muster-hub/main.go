@@ -1,0 +1,15 @@
+// Command muster-hub turns hub objects into ManifestWorks and reports on them.
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"muster.dev/muster/hub"
+	"muster.dev/muster/internal/program"
+)
+
+func main() {
+	options := hub.DefaultOptions()
+	command := &cobra.Command{Use: "muster-hub", Short: "Deliver hub objects to the fleet and report on them"}
+	program.Main(command, options.NewManager)
+}

@@ -1,0 +1,91 @@
+// Package program is what muster-hub and muster-agent have in common: logging, probes, metrics and leader election.
+package program
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"muster.dev/muster/api"
+	"muster.dev/muster/api/wire"
+	"muster.dev/muster/internal/version"
+)
+
+// Builder adds a program's own options and controllers to the common ones.
+type Builder func(context.Context, *rest.Config, manager.Options) (manager.Manager, error)
+
+// Main adds the common flags to a command, and runs the manager that build returns until a signal ends it.
+func Main(command *cobra.Command, build Builder) {
+	var (
+		kubeconfig string
+		verbosity  int
+		options    = manager.Options{
+			Scheme:                        api.NewScheme(),
+			LeaderElectionID:              command.Name(),
+			LeaderElectionReleaseOnCancel: true,
+			Metrics:                       metricsserver.Options{SecureServing: true, FilterProvider: filters.WithAuthenticationAndAuthorization},
+		}
+	)
+	flags := command.Flags()
+	flags.StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig of the cluster to run against (default: the pod's service account)")
+	flags.IntVarP(&verbosity, "verbosity", "v", 0, "log more: 1 for each write, higher for the Kubernetes client")
+	flags.BoolVar(&options.LeaderElection, "leader-elect", true, "act only while holding the leader's Lease")
+	flags.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", wire.SystemNamespace, "namespace of the leader's Lease")
+	flags.StringVar(&options.HealthProbeBindAddress, "health-probe-bind-address", "0", `address for /healthz and /readyz, or "0" for none`)
+	flags.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", `address for authenticated HTTPS /metrics, or "0" for none`)
+	flags.StringVar(&options.PprofBindAddress, "pprof-bind-address", "0", `address for unauthenticated profiling, or "0" for none`)
+
+	command.Version, command.Args, command.SilenceUsage = version.String(), cobra.NoArgs, true
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		logger := logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity)}))
+		log.SetLogger(logger)
+		klog.SetLogger(logger)
+
+		config, err := LoadConfig(kubeconfig)
+		if err != nil {
+			return err
+		}
+		mgr, err := build(command.Context(), config, options)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
+			return err
+		}
+		logger.Info("Starting", "program", command.Name(), "version", command.Version)
+		return mgr.Start(command.Context())
+	}
+	if command.ExecuteContext(signals.SetupSignalHandler()) != nil {
+		os.Exit(1)
+	}
+}
+
+// LoadConfig reads a kubeconfig, or the pod's own credentials if the path is empty. It never falls back to
+// ~/.kube/config: a program that holds root should not guess at its cluster.
+func LoadConfig(kubeconfig string) (*rest.Config, error) {
+	load := rest.InClusterConfig
+	if kubeconfig != "" {
+		load = func() (*rest.Config, error) { return clientcmd.BuildConfigFromFlags("", kubeconfig) }
+	}
+	config, err := load()
+	if err != nil {
+		return nil, fmt.Errorf("loading the kubeconfig: %w", err)
+	}
+	// Bounded workers limit the load, and the server's priority and fairness pushes back with 429.
+	config.QPS = -1
+	return config, nil
+}
