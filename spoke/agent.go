@@ -2,11 +2,15 @@
 package spoke
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"muster.dev/muster/spoke/heartbeat"
 )
 
 // Options are the agent's settings.
@@ -17,15 +21,28 @@ type Options struct {
 	Hub *rest.Config
 	// WorkNamespace holds the cluster's works on the hub. It defaults to ClusterName.
 	WorkNamespace string
-	Clock         clock.WithTickerAndDelayedExecution
+	// HeartbeatInterval is how often the hub hears from the agent. It waits for four before it counts it offline.
+	HeartbeatInterval time.Duration
+	Clock             clock.WithTickerAndDelayedExecution
 }
 
 // DefaultOptions are the settings that ship.
 func DefaultOptions() Options {
-	return Options{Clock: clock.RealClock{}}
+	return Options{Clock: clock.RealClock{}, HeartbeatInterval: heartbeat.DefaultInterval}
 }
 
 // NewManager returns a manager that runs the whole agent. Neither building nor starting it needs the hub.
 func (o *Options) NewManager(_ context.Context, config *rest.Config, options manager.Options) (manager.Manager, error) {
-	return manager.New(config, options)
+	workNamespace := cmp.Or(o.WorkNamespace, o.ClusterName)
+	mgr, err := manager.New(config, options)
+	if err != nil {
+		return nil, err
+	}
+	// The hub times the heartbeat, so it keeps real time whatever o.Clock says.
+	if err := heartbeat.Add(mgr, heartbeat.Options{
+		Hub: o.Hub, ClusterName: o.ClusterName, WorkNamespace: workNamespace, Interval: o.HeartbeatInterval, Clock: clock.RealClock{},
+	}); err != nil {
+		return nil, err
+	}
+	return mgr, nil
 }

@@ -20,6 +20,7 @@ func main() {
 	flags.StringVar(&options.ClusterName, "cluster-name", "", "this cluster's name on the hub")
 	flags.StringVar(&hubKubeconfig, "hub-kubeconfig", "", "kubeconfig with this cluster's credential for the hub")
 	flags.StringVar(&options.WorkNamespace, "work-namespace", "", "hub namespace of this cluster's works (default: the cluster's name)")
+	flags.DurationVar(&options.HeartbeatInterval, "heartbeat-interval", options.HeartbeatInterval, "how often to report to the hub, which counts the cluster offline after four")
 	cobra.CheckErr(command.MarkFlagRequired("cluster-name"))
 	cobra.CheckErr(command.MarkFlagRequired("hub-kubeconfig"))
 
