@@ -32,7 +32,10 @@ func DefaultOptions() Options {
 }
 
 // NewManager returns a manager that runs the whole agent. Neither building nor starting it needs the hub.
-func (o *Options) NewManager(_ context.Context, config *rest.Config, options manager.Options) (manager.Manager, error) {
+func (o *Options) NewManager(ctx context.Context, config *rest.Config, options manager.Options) (manager.Manager, error) {
+	if err := installCRDs(ctx, config); err != nil {
+		return nil, err
+	}
 	workNamespace := cmp.Or(o.WorkNamespace, o.ClusterName)
 	mgr, err := manager.New(config, options)
 	if err != nil {

@@ -25,6 +25,14 @@ import (
 	"muster.dev/muster/internal/version"
 )
 
+// Leader election holds a Lease and announces the leader in an event.
+// +kubebuilder:rbac:namespace=muster-system,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
+// +kubebuilder:rbac:namespace=muster-system,groups="",resources=events,verbs=create;patch
+
+// The metrics endpoint asks the API server who its caller is and whether it may read.
+// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
+// +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
+
 // Builder adds a program's own options and controllers to the common ones.
 type Builder func(context.Context, *rest.Config, manager.Options) (manager.Manager, error)
 
