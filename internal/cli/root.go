@@ -21,5 +21,6 @@ func NewCommand() *cobra.Command {
 	// --cluster names a member of the fleet here, not an entry of the kubeconfig, and no hub kind is namespaced.
 	hub.ClusterName, hub.Namespace = nil, nil
 	hub.AddFlags(root.PersistentFlags())
+	root.AddCommand(newSandboxCommand())
 	return root
 }
