@@ -6,11 +6,16 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"muster.dev/muster/spoke/heartbeat"
+	"muster.dev/muster/spoke/nodes"
+	"muster.dev/muster/spoke/nodestate"
 )
 
 // Options are the agent's settings.
@@ -37,6 +42,9 @@ func (o *Options) NewManager(ctx context.Context, config *rest.Config, options m
 		return nil, err
 	}
 	workNamespace := cmp.Or(o.WorkNamespace, o.ClusterName)
+	options.Cache.ByObject = map[client.Object]cache.ByObject{
+		&corev1.Node{}: {Transform: nodes.Trim},
+	}
 	mgr, err := manager.New(config, options)
 	if err != nil {
 		return nil, err
@@ -47,5 +55,14 @@ func (o *Options) NewManager(ctx context.Context, config *rest.Config, options m
 	}); err != nil {
 		return nil, err
 	}
+	if err := nodes.Add(ctx, mgr, nodes.Options{Clock: o.Clock, Modules: noModules{}}); err != nil {
+		return nil, err
+	}
 	return mgr, nil
 }
+
+// noModules is the state of an agent that has no module loader.
+type noModules struct{}
+
+func (noModules) OnNode(*corev1.Node) (nodestate.Node, bool) { return nodestate.Node{}, true }
+func (noModules) Subscribe(func(string))                     {}

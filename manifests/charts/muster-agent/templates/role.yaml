@@ -9,7 +9,9 @@ rules:
   resources:
   - nodes
   verbs:
+  - get
   - list
+  - patch
   - watch
 - apiGroups:
   - apiextensions.k8s.io
@@ -31,6 +33,23 @@ rules:
   - subjectaccessreviews
   verbs:
   - create
+- apiGroups:
+  - spoke.muster.dev
+  resources:
+  - nodepolicies
+  - noderegistrations
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - spoke.muster.dev
+  resources:
+  - nodepolicies/status
+  - noderegistrations/status
+  verbs:
+  - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
