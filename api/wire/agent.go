@@ -6,6 +6,15 @@ const AgentName = "muster-agent"
 // AddOnName names Muster's OCM add-on.
 const AddOnName = "muster"
 
+// Secrets in a spoke's SystemNamespace.
+const (
+	// HubKubeconfigSecret holds, under HubKubeconfigKey, what `join` handed over or the klusterlet keeps current.
+	HubKubeconfigSecret = AddOnName + "-hub-kubeconfig"
+	HubKubeconfigKey    = "kubeconfig"
+	// HubCredentialSecret holds the credential for which a joined cluster's agent traded the hand-over.
+	HubCredentialSecret = "muster-hub-credential"
+)
+
 // ReportAnnotation carries a Report, as JSON, on the agent's Lease: one write is both heartbeat and report.
 const ReportAnnotation = "muster.dev/report"
 
@@ -22,6 +31,8 @@ const (
 	JoinedAnnotation = "muster.dev/joined"
 	// PurgeAnnotation asks that a cluster which leaves the fleet lose its drivers and manifests too.
 	PurgeAnnotation = "muster.dev/purge"
+	// AbandonAnnotation, also on a ManagedClusterAddOn, asks that a departure stop waiting for the cluster.
+	AbandonAnnotation = "muster.dev/abandon"
 )
 
 // Report is what an agent tells the hub about its cluster.

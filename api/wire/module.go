@@ -36,3 +36,7 @@ const (
 func ModuleNodeTotals() []string {
 	return []string{NodesTargeted, NodesLoaded, NodesFailed, NodesUnmapped}
 }
+
+// ReleasedAnnotation marks a Module that the hub has let go of and left in place. The agent holds no finalizer on
+// it and no taint for it, because the agent may be about to go. Delivering the Module again removes the mark.
+const ReleasedAnnotation = "muster.dev/released"
