@@ -28,9 +28,12 @@ var errTooLarge = fmt.Errorf("the bundle is larger than %d MiB; divide it among 
 // gardenerMainClass is what Gardener calls the class of the main agent.
 const gardenerMainClass = "resources"
 
-// Kind is ManagedResource.
-func Kind() kind.Kind {
-	return kind.Kind{
+// +kubebuilder:rbac:groups=hub.muster.dev,resources=managedresources,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=hub.muster.dev,resources=managedresources/status,verbs=patch
+
+// Kind describes ManagedResource.
+func Kind() *kind.Kind {
+	return &kind.Kind{
 		GVK:                hubv1.GroupVersion.WithKind("ManagedResource"),
 		New:                func() hubv1.Object { return &hubv1.ManagedResource{} },
 		Compile:            compile,

@@ -16,6 +16,21 @@ rules:
   - subjectaccessreviews
   verbs:
   - create
+- apiGroups:
+  - hub.muster.dev
+  resources:
+  - managedresources
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - hub.muster.dev
+  resources:
+  - managedresources/status
+  verbs:
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
