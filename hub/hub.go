@@ -20,6 +20,9 @@ func DefaultOptions() Options {
 }
 
 // NewManager returns a manager that runs the whole hub.
-func (o *Options) NewManager(_ context.Context, config *rest.Config, options manager.Options) (manager.Manager, error) {
+func (o *Options) NewManager(ctx context.Context, config *rest.Config, options manager.Options) (manager.Manager, error) {
+	if err := installCRDs(ctx, config); err != nil {
+		return nil, err
+	}
 	return manager.New(config, options)
 }

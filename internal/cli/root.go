@@ -22,5 +22,6 @@ func NewCommand() *cobra.Command {
 	hub.ClusterName, hub.Namespace = nil, nil
 	hub.AddFlags(root.PersistentFlags())
 	root.AddCommand(newSandboxCommand())
+	root.AddCommand(newInstallCommand(hub), newUninstallCommand(hub))
 	return root
 }

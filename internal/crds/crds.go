@@ -43,24 +43,30 @@ const (
 // Ensure creates the definitions that are missing, upgrades Muster's own, and returns once they are served.
 // It writes nothing when they are current, and never changes one that somebody else installed.
 func Ensure(ctx context.Context, config *rest.Config, definitions []manifests.CRD) error {
-	return ensure(ctx, config, definitions, Outdated)
-}
-
-// Replace is Ensure for definitions that become Muster's own, whoever installed them.
-func Replace(ctx context.Context, config *rest.Config, definitions []manifests.CRD) error {
-	return ensure(ctx, config, definitions, func(live *apiextensionsv1.CustomResourceDefinition, shipped manifests.CRD) bool {
-		return !Owned(live) || Outdated(live, shipped)
-	})
+	i, err := newInstaller(config)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, shipped := range definitions {
+		group.Go(func() error {
+			if err := i.ensure(ctx, shipped); err != nil {
+				return fmt.Errorf("installing CRD %s: %w", shipped.Name, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
 }
 
 // Owned says whether a definition is Muster's to change. One from OCM's or KMM's spoke API stops being so when
 // another program writes its spec, as it does when OCM or KMM is installed after Muster.
 func Owned(live *apiextensionsv1.CustomResourceDefinition) bool {
 	_, marked := live.Annotations[DefinitionAnnotation]
-	switch group := live.Spec.Group; {
-	case strings.HasSuffix(group, ".muster.dev"):
+	switch {
+	case strings.HasSuffix(live.Spec.Group, ".muster.dev"):
 		return true
-	case group == "hub.kmm.sigs.x-k8s.io":
+	case live.Name == ManagedClusterModules:
 		return marked
 	}
 	return marked && !slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
@@ -68,9 +74,9 @@ func Owned(live *apiextensionsv1.CustomResourceDefinition) bool {
 	})
 }
 
-// Outdated says whether Ensure would upgrade a definition. A later release's stays: an older schema would
+// outdated says whether Ensure would upgrade a definition. A later release's stays: an older schema would
 // drop the fields that it does not know from every stored object.
-func Outdated(live *apiextensionsv1.CustomResourceDefinition, shipped manifests.CRD) bool {
+func outdated(live *apiextensionsv1.CustomResourceDefinition, shipped manifests.CRD) bool {
 	return Owned(live) && live.Annotations[DefinitionAnnotation] != hash(shipped) &&
 		!later(live.Annotations[VersionAnnotation], version.String())
 }
@@ -88,28 +94,16 @@ func hash(shipped manifests.CRD) string {
 type installer struct {
 	client    apiextensionsclient.CustomResourceDefinitionInterface
 	discovery *discovery.DiscoveryClient
-	overwrite func(*apiextensionsv1.CustomResourceDefinition, manifests.CRD) bool
 }
 
-func ensure(ctx context.Context, config *rest.Config, definitions []manifests.CRD,
-	overwrite func(*apiextensionsv1.CustomResourceDefinition, manifests.CRD) bool) error {
+func newInstaller(config *rest.Config) (installer, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1
 	client, err := apiextensionsclient.NewForConfig(config)
 	if err != nil {
-		return err
+		return installer{}, err
 	}
-	i := installer{client.CustomResourceDefinitions(), discovery.NewDiscoveryClient(client.RESTClient()), overwrite}
-	group, ctx := errgroup.WithContext(ctx)
-	for _, shipped := range definitions {
-		group.Go(func() error {
-			if err := i.ensure(ctx, shipped); err != nil {
-				return fmt.Errorf("installing CRD %s: %w", shipped.Name, err)
-			}
-			return nil
-		})
-	}
-	return group.Wait()
+	return installer{client.CustomResourceDefinitions(), discovery.NewDiscoveryClient(client.RESTClient())}, nil
 }
 
 func (i installer) ensure(ctx context.Context, shipped manifests.CRD) error {
@@ -134,7 +128,7 @@ func (i installer) ensure(ctx context.Context, shipped manifests.CRD) error {
 func (i installer) write(ctx context.Context, shipped manifests.CRD) (*apiextensionsv1.CustomResourceDefinition, error) {
 	live, err := i.client.Get(ctx, shipped.Name, metav1.GetOptions{})
 	missing := apierrors.IsNotFound(err)
-	if !missing && (err != nil || !i.overwrite(live, shipped)) {
+	if !missing && (err != nil || !outdated(live, shipped)) {
 		return live, err
 	}
 	wanted, err := shipped.Parse()

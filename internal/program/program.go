@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"net/http"
 	"os"
+	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -25,10 +25,6 @@ import (
 	"muster.dev/muster/internal/version"
 )
 
-// Leader election holds a Lease and announces the leader in an event.
-// +kubebuilder:rbac:namespace=muster-system,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
-// +kubebuilder:rbac:namespace=muster-system,groups="",resources=events,verbs=create;patch
-
 // The metrics endpoint asks the API server who its caller is and whether it may read.
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
@@ -41,6 +37,7 @@ func Main(command *cobra.Command, build Builder) {
 	var (
 		kubeconfig string
 		verbosity  int
+		lease      time.Duration
 		options    = manager.Options{
 			Scheme:                        api.NewScheme(),
 			LeaderElectionID:              command.Name(),
@@ -52,6 +49,7 @@ func Main(command *cobra.Command, build Builder) {
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig of the cluster to run against (default: the pod's service account)")
 	flags.IntVarP(&verbosity, "verbosity", "v", 0, "log more: 1 for each write, higher for the Kubernetes client")
 	flags.BoolVar(&options.LeaderElection, "leader-elect", true, "act only while holding the leader's Lease")
+	flags.DurationVar(&lease, "leader-elect-lease-duration", 15*time.Second, "how long others wait for a leader that has gone silent")
 	flags.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", wire.SystemNamespace, "namespace of the leader's Lease")
 	flags.StringVar(&options.HealthProbeBindAddress, "health-probe-bind-address", "0", `address for /healthz and /readyz, or "0" for none`)
 	flags.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", `address for authenticated HTTPS /metrics, or "0" for none`)
@@ -59,7 +57,7 @@ func Main(command *cobra.Command, build Builder) {
 
 	command.Version, command.Args, command.SilenceUsage = version.String(), cobra.NoArgs, true
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		logger := logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity)}))
+		logger := newLogger(os.Stderr, verbosity)
 		log.SetLogger(logger)
 		klog.SetLogger(logger)
 
@@ -67,11 +65,14 @@ func Main(command *cobra.Command, build Builder) {
 		if err != nil {
 			return err
 		}
+		if err := configureElection(&options, config, lease); err != nil {
+			return err
+		}
 		mgr, err := build(command.Context(), config, options)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
+		if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("caches", synced(mgr))); err != nil {
 			return err
 		}
 		logger.Info("Starting", "program", command.Name(), "version", command.Version)
@@ -79,6 +80,19 @@ func Main(command *cobra.Command, build Builder) {
 	}
 	if command.ExecuteContext(signals.SetupSignalHandler()) != nil {
 		os.Exit(1)
+	}
+}
+
+// synced passes once the program has read its cluster, so that a rolling upgrade to a replica that cannot stops.
+// It asks neither for leadership nor, in the agent, for the hub.
+func synced(mgr manager.Manager) healthz.Checker {
+	return func(request *http.Request) error {
+		ctx, cancel := context.WithTimeout(request.Context(), time.Second)
+		defer cancel()
+		if !mgr.GetCache().WaitForCacheSync(ctx) {
+			return errors.New("the caches have not synced")
+		}
+		return nil
 	}
 }
 

@@ -36,7 +36,7 @@ const (
 // Pod holds the values that both charts have. An empty field keeps the chart's default.
 type Pod struct {
 	// Image is the full reference. Without it there is no Deployment, for a program that runs outside its cluster.
-	Image            string                        `json:"image"`
+	Image            string                        `json:"image,omitempty"`
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
 	NodeSelector     map[string]string             `json:"nodeSelector,omitempty"`
 	// Tolerations add to those that the program needs.
@@ -44,6 +44,8 @@ type Pod struct {
 	Resources   *corev1.ResourceRequirements `json:"resources,omitempty"`
 	Proxy       *Proxy                       `json:"proxy,omitempty"`
 	ExtraArgs   []string                     `json:"extraArgs,omitempty"`
+	// Values are any others of the chart, as in a values file. The fields above win over them.
+	Values map[string]any `json:"-"`
 }
 
 // Proxy becomes the program's proxy environment.
@@ -69,22 +71,24 @@ type Agent struct {
 
 // Objects renders the hub's chart, in the order in which to apply it.
 func (h Hub) Objects() ([]*unstructured.Unstructured, error) {
-	return render(HubName, &h, h.Pod, nil)
+	return render(HubName, &h, h.Values)
 }
 
 // Objects renders the agent's chart, in the order in which to apply it.
 func (a Agent) Objects() ([]*unstructured.Unstructured, error) {
-	// The agent uses the host's network, which only this level of pod security admits.
-	return render(AgentName, &a, a.Pod, map[string]string{"pod-security.kubernetes.io/enforce": "privileged"})
+	return render(AgentName, &a, a.Values)
 }
 
 // render puts the namespace first. It is in no chart because Helm needs it before a release and would delete it after.
-func render(name string, typed any, pod Pod, namespaceLabels map[string]string) ([]*unstructured.Unstructured, error) {
+func render(name string, typed any, others map[string]any) ([]*unstructured.Unstructured, error) {
 	values, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	if err != nil {
 		return nil, err
 	}
-	values["deploy"] = pod.Image != ""
+	values = chartutil.MergeTables(values, others)
+	if image, given := values["image"]; !given || image == "" {
+		values["deploy"] = false
+	}
 	templates, err := execute(name, values)
 	if err != nil {
 		return nil, fmt.Errorf("rendering chart %s: %w", name, err)
@@ -112,7 +116,8 @@ func render(name string, typed any, pod Pod, namespaceLabels map[string]string) 
 	namespace := &unstructured.Unstructured{}
 	namespace.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Namespace"))
 	namespace.SetName(wire.SystemNamespace)
-	namespace.SetLabels(namespaceLabels)
+	// No stricter level admits the hub's image builds or the agent's host network.
+	namespace.SetLabels(map[string]string{"pod-security.kubernetes.io/enforce": "privileged"})
 	return slices.Insert(objects, 0, namespace), nil
 }
 

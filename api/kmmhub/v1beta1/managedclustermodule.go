@@ -11,6 +11,7 @@ import (
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=fleet,shortName=mcm
+// +kubebuilder:metadata:annotations="muster.dev/definition=unhashed"
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Desired",type=integer,JSONPath=`.status.numberDesired`
 // +kubebuilder:printcolumn:name="Applied",type=integer,JSONPath=`.status.numberApplied`

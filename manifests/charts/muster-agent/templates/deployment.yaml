@@ -47,11 +47,13 @@ spec:
           image: {{ required "image is required: push the one from `make image` and set its reference" .Values.image | quote }}
           command: [muster-agent]
           args:
-            - {{ printf "--cluster-name=%s" (required "clusterName is required" .Values.clusterName | toString) | quote }}
+            - {{ printf "--cluster-name=%s" (required "clusterName is required" .Values.clusterName) | quote }}
             {{- with .Values.workNamespace }}
-            - {{ printf "--work-namespace=%s" (toString .) | quote }}
+            - {{ printf "--work-namespace=%s" . | quote }}
             {{- end }}
             - --hub-kubeconfig=/var/run/muster/hub/kubeconfig
+            # No replica stands by, so a long Lease only saves writes and rides out a restart of the API server.
+            - --leader-elect-lease-duration=60s
             - --metrics-bind-address=:{{ .Values.ports.metrics }}
             - --health-probe-bind-address=:{{ .Values.ports.health }}
             {{- range .Values.extraArgs }}
@@ -60,6 +62,7 @@ spec:
           env:
             # Module workers run the agent's own image.
             - {name: MUSTER_IMAGE, value: {{ quote .Values.image }}}
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             - {name: HTTP_PROXY, value: {{ quote .Values.proxy.httpProxy }}}
             - {name: HTTPS_PROXY, value: {{ quote .Values.proxy.httpsProxy }}}
             - {name: NO_PROXY, value: {{ printf "$(KUBERNETES_SERVICE_HOST),%s" .Values.proxy.noProxy | quote }}}

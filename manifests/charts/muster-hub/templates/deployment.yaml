@@ -46,6 +46,7 @@ spec:
           env:
             # The add-on gives agents the hub's own image.
             - {name: MUSTER_IMAGE, value: {{ quote .Values.image }}}
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             - {name: HTTP_PROXY, value: {{ quote .Values.proxy.httpProxy }}}
             - {name: HTTPS_PROXY, value: {{ quote .Values.proxy.httpsProxy }}}
             - {name: NO_PROXY, value: {{ printf "$(KUBERNETES_SERVICE_HOST),%s" .Values.proxy.noProxy | quote }}}
