@@ -1,6 +1,10 @@
 package v1beta1
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // ModuleLoader says how the module gets into the kernel.
 type ModuleLoader struct {
@@ -112,6 +116,9 @@ type Modprobe struct {
 	// +optional
 	RawArgs *ModprobeArgs `json:"rawArgs,omitempty"`
 }
+
+// KernelName returns a module's or a parameter's name as the kernel spells it, which has no dashes.
+func KernelName(name string) string { return strings.ReplaceAll(name, "-", "_") }
 
 // ModprobeArgs are arguments for loading and for unloading.
 type ModprobeArgs struct {
