@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"muster.dev/muster/spoke/heartbeat"
+	"muster.dev/muster/spoke/modules"
 	"muster.dev/muster/spoke/nodes"
-	"muster.dev/muster/spoke/nodestate"
 )
 
 // Options are the agent's settings.
@@ -28,12 +28,13 @@ type Options struct {
 	WorkNamespace string
 	// HeartbeatInterval is how often the hub hears from the agent. It waits for four before it counts it offline.
 	HeartbeatInterval time.Duration
+	Modules           modules.Options
 	Clock             clock.WithTickerAndDelayedExecution
 }
 
 // DefaultOptions are the settings that ship.
 func DefaultOptions() Options {
-	return Options{Clock: clock.RealClock{}, HeartbeatInterval: heartbeat.DefaultInterval}
+	return Options{Clock: clock.RealClock{}, Modules: modules.DefaultOptions(), HeartbeatInterval: heartbeat.DefaultInterval}
 }
 
 // NewManager returns a manager that runs the whole agent. Neither building nor starting it needs the hub.
@@ -55,14 +56,12 @@ func (o *Options) NewManager(ctx context.Context, config *rest.Config, options m
 	}); err != nil {
 		return nil, err
 	}
-	if err := nodes.Add(ctx, mgr, nodes.Options{Clock: o.Clock, Modules: noModules{}}); err != nil {
+	moduleStates, err := modules.Add(ctx, mgr, o.Modules, o.Clock)
+	if err != nil {
+		return nil, err
+	}
+	if err := nodes.Add(ctx, mgr, nodes.Options{Clock: o.Clock, Modules: moduleStates}); err != nil {
 		return nil, err
 	}
 	return mgr, nil
 }
-
-// noModules is the state of an agent that has no module loader.
-type noModules struct{}
-
-func (noModules) OnNode(*corev1.Node) (nodestate.Node, bool) { return nodestate.Node{}, true }
-func (noModules) Subscribe(func(string))                     {}

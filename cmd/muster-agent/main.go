@@ -10,6 +10,7 @@ import (
 
 	"muster.dev/muster/internal/program"
 	"muster.dev/muster/spoke"
+	"muster.dev/muster/spoke/modules/worker"
 )
 
 func main() {
@@ -21,6 +22,9 @@ func main() {
 	flags.StringVar(&hubKubeconfig, "hub-kubeconfig", "", "kubeconfig with this cluster's credential for the hub")
 	flags.StringVar(&options.WorkNamespace, "work-namespace", "", "hub namespace of this cluster's works (default: the cluster's name)")
 	flags.DurationVar(&options.HeartbeatInterval, "heartbeat-interval", options.HeartbeatInterval, "how often to report to the hub, which counts the cluster offline after four")
+	flags.StringVar(&options.Modules.WorkerImage, "worker-image", options.Modules.WorkerImage, "image of the pods that load kernel modules, which is the agent's own ($MUSTER_IMAGE)")
+	flags.StringVar(&options.Modules.FirmwareDir, "firmware-dir", options.Modules.FirmwareDir, "directory on each node for the firmware of kernel modules")
+	command.AddCommand(worker.NewCommand())
 	cobra.CheckErr(command.MarkFlagRequired("cluster-name"))
 	cobra.CheckErr(command.MarkFlagRequired("hub-kubeconfig"))
 
