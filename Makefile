@@ -1,12 +1,64 @@
 CONTROLLER_GEN := go tool controller-gen
 OCM := open-cluster-management.io/api
+# Tools that make installs for itself.
+TOOLS := $(CURDIR)/bin/tools
+GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT ?= bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
+# Suites that `make test` leaves out are behind these tags, which .golangci.yml repeats.
+TAGS := bench,realnode
+DEMO_DIR ?= .sandbox
+PACKAGES ?= ./...
+FAULTS ?= 70
+SEEDS ?= 1 2 3
 
-.PHONY: build generate
+export PATH := $(PATH):$(TOOLS)
+GO_TEST := MUSTER_BIN="$(CURDIR)/bin" go test
+# The suites run programs that the test cache cannot see, and `make lint` does the vetting.
+TEST_FLAGS := -count=1 -vet=off
 
-build:
-	go build -ldflags="$(LDFLAGS)" -o bin/ ./cmd/...
+.PHONY: help demo demo-down build test test-chaos bench lint generate check-generated installer
 
-generate:
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: build installer ## Start a local fleet, deliver the examples and show their status
+	@hack/demo "$(DEMO_DIR)"
+
+demo-down: ## Stop the demo's fleet
+	@bin/kubectl-muster sandbox down --dir "$(DEMO_DIR)"
+
+build: ## Build the three programs into bin/
+	@echo "==> Building into bin/ (the first build takes a few minutes)"
+	@hack/progress go build -v -ldflags="$(LDFLAGS)" -o bin/ ./cmd/...
+
+test: build installer ## Run the tests (PACKAGES=./test/nodes for some, GOFLAGS=-race for the race detector)
+	$(GO_TEST) $(TEST_FLAGS) -timeout=20m $(PACKAGES)
+
+test-chaos: build installer ## Edit a fleet at random under FAULTS faults for each of SEEDS
+	CHAOS_FAULTS=$(FAULTS) CHAOS_SEEDS="$(SEEDS)" $(GO_TEST) -C test/chaos $(TEST_FLAGS) -timeout=0 -ginkgo.timeout=24h -ginkgo.v
+
+bench: build installer ## Measure Muster, the floor and the peers (BENCH=regexp for some, BENCH_RUNS=3)
+	$(GO_TEST) -C test/bench $(TEST_FLAGS) -tags=bench -timeout=0 -run=TestBench -ginkgo.timeout=24h -ginkgo.focus="$(BENCH)"
+
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint on everything, tests included
+	go vet -tags=$(TAGS) $(PACKAGES)
+	"$(GOLANGCI_LINT)" run $(PACKAGES)
+
+$(GOLANGCI_LINT):
+	micromamba create --yes --quiet --prefix "$(abspath $(@D)/..)" --override-channels --channel conda-forge golangci-lint=$(GOLANGCI_LINT_VERSION)
+
+# The sandbox installs Kubernetes' programs with micromamba. Without it, setup-envtest supplies the essential ones.
+installer:
+	@test -n "$$KUBEBUILDER_ASSETS" || command -v micromamba >/dev/null || command -v setup-envtest >/dev/null || { \
+		echo "==> Installing setup-envtest, because there is no micromamba"; \
+		GOBIN="$(TOOLS)" go install sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3; }
+
+check-generated: ## Fail if `make generate` changes anything
+	@sums() { find api manifests -type f -exec cksum {} + | sort; }; before=$$(sums); \
+	$(MAKE) --no-print-directory generate && [ "$$before" = "$$(sums)" ] || \
+		{ git status --short api manifests; echo "Generated files were stale: commit what make generate writes" >&2; exit 1; }
+
+generate: ## Regenerate deep copies, CRDs and RBAC
 	$(CONTROLLER_GEN) object paths=./api/...
 	$(CONTROLLER_GEN) crd paths='./api/hub/...;./api/kmmhub/...' output:dir=manifests/crds/hub
 	$(CONTROLLER_GEN) crd paths='./api/spoke/...;./api/kmm/...' output:dir=manifests/crds/spoke

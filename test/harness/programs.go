@@ -50,6 +50,6 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	defer unlock()
-	_, err = Output(exec.CommandContext(ctx, "go", "build", "-C", Path("."), "-ldflags=-s", "-o", "bin/", "./cmd/..."))
+	_, err = Output(exec.CommandContext(ctx, "make", "-C", Path("."), "build"))
 	return bin, err
 })

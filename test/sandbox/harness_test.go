@@ -1,6 +1,11 @@
 package sandbox_test
 
 import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -9,6 +14,9 @@ import (
 	"muster.dev/muster/api/wire"
 	"muster.dev/muster/test/harness"
 )
+
+// doomedVariable makes this suite play a test that is killed. It names the file in which to leave its sandbox's folder.
+const doomedVariable = "MUSTER_DOOMED_TEST"
 
 var _ = Describe("The harness", func() {
 	It("runs and restarts the hub and an agent inside the test", func(ctx SpecContext) {
@@ -28,5 +36,25 @@ var _ = Describe("The harness", func() {
 		Expect(err).NotTo(HaveOccurred())
 		agent.Start()
 		Eventually(renewal).ShouldNot(Equal(last))
+	})
+
+	It("leaves nothing behind when the test is killed", func(ctx SpecContext) {
+		if report := os.Getenv(doomedVariable); report != "" {
+			doomed := harness.Start(harness.Options{Bare: []string{"hub"}, Idle: []string{"hub-apiserver"}})
+			Expect(os.Symlink(doomed.Sandbox.Dir, report)).To(Succeed())
+			<-ctx.Done()
+		}
+		report := filepath.Join(GinkgoT().TempDir(), "sandbox")
+		test := exec.CommandContext(ctx, os.Args[0], "-ginkgo.focus="+CurrentSpecReport().LeafNodeText)
+		test.Env = append(os.Environ(), doomedVariable+"="+report, "MUSTER_KEEP=", "MUSTER_BIN="+filepath.Dir(harness.Program("muster-hub")))
+		test.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		Expect(test.Start()).To(Succeed())
+		Eventually(report).Should(BeADirectory())
+		started := pids(report)
+
+		Expect(syscall.Kill(-test.Process.Pid, syscall.SIGKILL)).To(Succeed())
+		Expect(test.Wait()).To(MatchError(ContainSubstring("killed")))
+		expectGone(started)
+		Eventually(report).ShouldNot(BeADirectory())
 	})
 })
