@@ -3,20 +3,31 @@ package hub
 
 import (
 	"context"
+	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"muster.dev/muster/hub/delivery"
+	"muster.dev/muster/hub/fleet"
+	"muster.dev/muster/hub/kinds"
 )
 
 // Options are the hub's settings.
 type Options struct {
-	Clock clock.WithTickerAndDelayedExecution
+	// Workers bounds the concurrent writes of works.
+	Workers int
+	Clock   clock.WithTickerAndDelayedExecution
 }
 
 // DefaultOptions are the settings that ship.
 func DefaultOptions() Options {
-	return Options{Clock: clock.RealClock{}}
+	return Options{Workers: 32, Clock: clock.RealClock{}}
 }
 
 // NewManager returns a manager that runs the whole hub.
@@ -24,5 +35,21 @@ func (o *Options) NewManager(ctx context.Context, config *rest.Config, options m
 	if err := installCRDs(ctx, config); err != nil {
 		return nil, err
 	}
-	return manager.New(config, options)
+	options.Cache = cache.Options{
+		DefaultTransform: cache.TransformStripManagedFields(),
+		SyncPeriod:       new(time.Duration(0)),
+		ByObject: map[client.Object]cache.ByObject{
+			&coordinationv1.Lease{}: fleet.LeaseCache(),
+			&corev1.Secret{}:        delivery.SourceCache(),
+		},
+	}
+	mgr, err := manager.New(config, options)
+	if err != nil {
+		return nil, err
+	}
+	clusters, err := fleet.Watch(ctx, mgr, o.Clock)
+	if err != nil {
+		return nil, err
+	}
+	return mgr, delivery.Add(mgr, delivery.Options{Kinds: kinds.All(), Fleet: clusters, Clock: o.Clock, Workers: o.Workers})
 }

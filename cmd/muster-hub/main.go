@@ -11,5 +11,6 @@ import (
 func main() {
 	options := hub.DefaultOptions()
 	command := &cobra.Command{Use: "muster-hub", Short: "Deliver hub objects to the fleet and report on them"}
+	command.Flags().IntVar(&options.Workers, "workers", options.Workers, "how many works are written at once")
 	program.Main(command, options.NewManager)
 }

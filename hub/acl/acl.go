@@ -45,6 +45,7 @@ func newKind[T, Spec any, Object pointer[T]](name string, specOf func(Object) *S
 		GVK:     hubv1.GroupVersion.WithKind(name),
 		New:     func() hubv1.Object { return Object(new(T)) },
 		Observe: kind.ObserveReport,
+		Fixed:   []string{"privileged"}, // so that a reviewer has one place to look
 		Compile: func(input kind.Input) (kind.Renderer, error) {
 			spec := specOf(input.Object.(Object))
 			return checked(kind.SpokeObject{Kind: name, Name: input.Object.GetName(), Spec: spec}.Bundle(), spec, check)

@@ -46,6 +46,9 @@ type Cluster struct {
 	// LastSeen is when an offline cluster was last heard from. It is zero if it is online or was never seen.
 	LastSeen time.Time
 	wire.Report
+
+	// addOnNamespaceTaken is set when another cluster has the name of this one's add-on namespace.
+	addOnNamespaceTaken bool
 }
 
 // HasAgent reports whether Muster's agent applies the cluster's works.
@@ -55,7 +58,7 @@ func (c *Cluster) HasAgent() bool { return c.Applier != Klusterlet }
 // namespace, so the add-on's works must live elsewhere.
 func (c *Cluster) WorkNamespace() string {
 	if c.Applier == AddOn {
-		return AddOnNamespace(c.Name)
+		return c.AddOnNamespace()
 	}
 	return c.Name
 }
@@ -69,13 +72,19 @@ func (c *Cluster) AgentSubject() rbacv1.Subject {
 	return rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: c.Name, Name: wire.AgentName}
 }
 
-// AddOnNamespace is the work namespace of a cluster that runs the add-on.
-func AddOnNamespace(cluster string) string {
-	namespace := "muster-" + cluster
-	if len(namespace) <= validation.DNS1123LabelMaxLength && namespace != wire.SystemNamespace {
-		return namespace
+// AddOnNamespace is the cluster's work namespace while it runs the add-on. It is never a cluster's own.
+func (c *Cluster) AddOnNamespace() string {
+	plain := addOnPrefix + c.Name
+	if c.addOnNamespaceTaken || len(plain) > validation.DNS1123LabelMaxLength || plain == wire.SystemNamespace {
+		return hashedAddOnNamespace(c.Name)
 	}
+	return plain
+}
+
+const addOnPrefix = "muster-"
+
+func hashedAddOnNamespace(cluster string) string {
 	sum := sha256.Sum256([]byte(cluster))
-	suffix := "-" + hex.EncodeToString(sum[:8])
-	return namespace[:min(len(namespace), validation.DNS1123LabelMaxLength-len(suffix))] + suffix
+	plain, suffix := addOnPrefix+cluster, "-"+hex.EncodeToString(sum[:8])
+	return plain[:min(len(plain), validation.DNS1123LabelMaxLength-len(suffix))] + suffix
 }

@@ -34,6 +34,8 @@ type Kind struct {
 	// Subscribe registers a function to call with an object's name when it would render differently though
 	// neither it nor its clusters changed.
 	Subscribe func(changed func(name string))
+	// Fixed names the fields of the spec that an override may not set.
+	Fixed []string
 	// NodeTotals are the keys of status.nodes.
 	NodeTotals []string
 	// BareWorkName gives works their object's name, without the kind in front.
@@ -59,7 +61,7 @@ type Renderer func(*fleet.Cluster) (*Bundle, error)
 
 // Bundle is all that one cluster gets of one object.
 type Bundle struct {
-	// Works has more than one entry only when the manifests do not fit in one.
+	// Works has more than one entry only when the manifests do not fit in one, and none when there are none.
 	Works []workv1.ManifestWorkSpec
 	// Labels and Annotations go on each work.
 	Labels, Annotations map[string]string

@@ -28,9 +28,6 @@ var errTooLarge = fmt.Errorf("the bundle is larger than %d MiB; divide it among 
 // gardenerMainClass is what Gardener calls the class of the main agent.
 const gardenerMainClass = "resources"
 
-// +kubebuilder:rbac:groups=hub.muster.dev,resources=managedresources,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=hub.muster.dev,resources=managedresources/status,verbs=patch
-
 // Kind describes ManagedResource.
 func Kind() *kind.Kind {
 	return &kind.Kind{

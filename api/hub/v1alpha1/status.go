@@ -110,6 +110,8 @@ const (
 // RolloutStatus is the stored verdict on one attempt at one revision.
 type RolloutStatus struct {
 	Revision string `json:"revision"`
+	// Sequence numbers the object's rollouts, since a revision may be rolled out more than once.
+	Sequence int64 `json:"sequence"`
 	// Retry is the value of the muster.dev/retry annotation that this attempt answers.
 	// +optional
 	Retry string       `json:"retry,omitempty"`
@@ -119,6 +121,11 @@ type RolloutStatus struct {
 	// Message says why the rollout failed.
 	// +optional
 	Message string `json:"message,omitempty"`
+}
+
+// Failed reports whether there is a rollout, and it has stopped for good.
+func (s *RolloutStatus) Failed() bool {
+	return s != nil && (s.Phase == RolloutHalted || s.Phase == RolloutRolledBack)
 }
 
 // RemovalStatus lets the removal guard outlast a hub restart.

@@ -14,6 +14,13 @@ import (
 // Validate checks what the CRD's schema cannot within its cost budget. The hub and the agent both call it.
 func (s *ModuleSpec) Validate() error {
 	problems := metavalidation.ValidateLabels(s.Selector, field.NewPath("selector"))
+	for i, toleration := range s.Tolerations {
+		at := field.NewPath("tolerations").Index(i)
+		if toleration.Key != "" {
+			problems = append(problems, metavalidation.ValidateLabelName(toleration.Key, at.Child("key"))...)
+		}
+		problems = append(problems, validateLabelValue(toleration.Value, at.Child("value"))...)
+	}
 	if s.ModuleLoader != nil {
 		problems = append(problems, s.ModuleLoader.Container.validate(field.NewPath("moduleLoader", "container"))...)
 	}
@@ -49,9 +56,27 @@ func (c *LoaderContainer) validate(at *field.Path) field.ErrorList {
 	checkNames(at.Child("inTreeModulesToRemove"), c.InTreeModuleToRemove, c.InTreeModulesToRemove...)
 	for i, mapping := range c.KernelMappings {
 		checkNames(at.Child("kernelMappings").Index(i).Child("inTreeModulesToRemove"), mapping.InTreeModuleToRemove, mapping.InTreeModulesToRemove...)
+		problems = append(problems, mapping.Sign.validate(at.Child("kernelMappings").Index(i).Child("sign"), c.Modprobe.DirName)...)
 	}
-	for _, reason := range validation.IsValidLabelValue(c.Version) {
-		problems = append(problems, field.Invalid(at.Child("version"), c.Version, reason))
+	problems = append(problems, c.Sign.validate(at.Child("sign"), c.Modprobe.DirName)...)
+	return append(problems, validateLabelValue(c.Version, at.Child("version"))...)
+}
+
+func (s *Sign) validate(at *field.Path, dirName string) (problems field.ErrorList) {
+	if s == nil {
+		return nil
+	}
+	for i, file := range s.FilesToSign {
+		if !strings.HasPrefix(path.Clean(file), strings.TrimSuffix(path.Clean(dirName), "/")+"/") {
+			problems = append(problems, field.Invalid(at.Child("filesToSign").Index(i), file, "must be under modprobe.dirName, "+dirName))
+		}
+	}
+	return problems
+}
+
+func validateLabelValue(value string, at *field.Path) (problems field.ErrorList) {
+	for _, reason := range validation.IsValidLabelValue(value) {
+		problems = append(problems, field.Invalid(at, value, reason))
 	}
 	return problems
 }

@@ -677,6 +677,11 @@ spec:
                     type: string
                   revision:
                     type: string
+                  sequence:
+                    description: Sequence numbers the object's rollouts, since a revision
+                      may be rolled out more than once.
+                    format: int64
+                    type: integer
                   startedAt:
                     description: StartedAt is when this attempt began.
                     format: date-time
@@ -684,6 +689,7 @@ spec:
                 required:
                 - phase
                 - revision
+                - sequence
                 - startedAt
                 type: object
             type: object

@@ -5,6 +5,24 @@ metadata:
   name: muster-hub
 rules:
 - apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - watch
+- apiGroups:
+  - addon.open-cluster-management.io
+  resources:
+  - managedclusteraddons
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -50,9 +68,54 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - cluster.open-cluster-management.io
+  resources:
+  - managedclusters
+  - placementdecisions
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - hub.kmm.sigs.x-k8s.io
+  resources:
+  - managedclustermodules
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - hub.kmm.sigs.x-k8s.io
+  resources:
+  - managedclustermodules/status
+  verbs:
+  - patch
+- apiGroups:
   - hub.muster.dev
   resources:
+  - aclbindings
+  - aclpolicies
+  - aclroles
+  - authmethods
   - managedresources
+  - nodepolicies
+  - noderegistrations
   verbs:
   - get
   - list
@@ -61,7 +124,42 @@ rules:
 - apiGroups:
   - hub.muster.dev
   resources:
+  - aclbindings/status
+  - aclpolicies/status
+  - aclroles/status
+  - authmethods/status
   - managedresources/status
+  - nodepolicies/status
+  - noderegistrations/status
+  verbs:
+  - patch
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - rolebindings
+  - roles
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+- apiGroups:
+  - work.open-cluster-management.io
+  resources:
+  - manifestworks
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - update
+  - watch
+- apiGroups:
+  - work.open-cluster-management.io
+  resources:
+  - manifestworks/status
   verbs:
   - patch
 ---
@@ -71,6 +169,16 @@ metadata:
   name: muster-hub
   namespace: muster-system
 rules:
+- apiGroups:
+  - apps
+  resources:
+  - controllerrevisions
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
 - apiGroups:
   - coordination.k8s.io
   resources:
