@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -173,22 +174,21 @@ func (p *planner) claimPolicy(policy *Policy) claim {
 	if policy.Evicts() {
 		p.evicts[policy.Source] = len(missing) > 0
 	}
-	if !p.Withheld[policy.Source] || len(missing) == 0 {
+	if !p.Withheld[policy.Source] {
 		return p.claimFor(policy.Source, policy.wants)
 	}
-
-	// The taints of the last good revision stay, since the withheld ones may be meant to replace them.
-	p.verdicts.find(policy.Source, Withheld, slices.MinFunc(missing, compareKeys).String()+" is withheld")
-	wants := p.keeping(policy.Source, policy.wants, func(k key) bool {
-		_, wanted := policy.wants[k]
-		return k.field == fieldTaint && (!wanted || slices.Contains(missing, k))
-	})
-	for _, k := range missing {
-		if !k.has(p.Node, wants[k]) {
-			delete(wants, k)
-		}
+	if len(missing) > 0 {
+		p.verdicts.find(policy.Source, Withheld, slices.MinFunc(missing, compareKeys).String()+" is withheld")
 	}
-	return p.claimFor(policy.Source, wants)
+	// The taints of the last good revision stay, since the withheld ones may be meant to replace them.
+	harmless := maps.Clone(policy.wants)
+	for k := range policy.evicting {
+		delete(harmless, k)
+	}
+	return p.claimFor(policy.Source, p.keeping(policy.Source, harmless, func(k key) bool {
+		_, wanted := harmless[k]
+		return k.field == fieldTaint && !wanted
+	}))
 }
 
 // checkScheduling reports a control-plane taint that a policy should lift, and that is not its to remove.
