@@ -56,6 +56,8 @@ var _ = Describe("The gate", func() {
 		w.Stop()
 		w.Start()
 
+		// Creation times are in whole seconds, and after a restart all of the gate's first second counts as running.
+		Eventually(time.Now).Should(BeTemporally(">", time.Now().Truncate(time.Second).Add(time.Second)))
 		late := create(site, newNode("late"))
 		Eventually(get(site, late)).Should(haveTaints(gateTaint))
 		Eventually(get(site, policy)).Should(haveCondition("Ready", "Unknown", "GateClosed", "late: waits for module mistyped (no Module has this name)"))
