@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"muster.dev/muster/spoke/acl"
 	"muster.dev/muster/spoke/heartbeat"
 	"muster.dev/muster/spoke/modules"
 	"muster.dev/muster/spoke/nodes"
@@ -28,13 +29,18 @@ type Options struct {
 	WorkNamespace string
 	// HeartbeatInterval is how often the hub hears from the agent. It waits for four before it counts it offline.
 	HeartbeatInterval time.Duration
-	Modules           modules.Options
-	Clock             clock.WithTickerAndDelayedExecution
+	// ConsulSyncPeriod is how often Consul is checked for drift.
+	ConsulSyncPeriod time.Duration
+	Modules          modules.Options
+	Clock            clock.WithTickerAndDelayedExecution
 }
 
 // DefaultOptions are the settings that ship.
 func DefaultOptions() Options {
-	return Options{Clock: clock.RealClock{}, Modules: modules.DefaultOptions(), HeartbeatInterval: heartbeat.DefaultInterval}
+	return Options{
+		Clock: clock.RealClock{}, Modules: modules.DefaultOptions(),
+		HeartbeatInterval: heartbeat.DefaultInterval, ConsulSyncPeriod: acl.DefaultSyncPeriod,
+	}
 }
 
 // NewManager returns a manager that runs the whole agent. Neither building nor starting it needs the hub.
@@ -61,6 +67,9 @@ func (o *Options) NewManager(ctx context.Context, config *rest.Config, options m
 		return nil, err
 	}
 	if err := nodes.Add(ctx, mgr, nodes.Options{Clock: o.Clock, Modules: moduleStates}); err != nil {
+		return nil, err
+	}
+	if err := acl.Add(ctx, mgr, acl.Options{ClusterName: o.ClusterName, SyncPeriod: o.ConsulSyncPeriod, Clock: o.Clock}); err != nil {
 		return nil, err
 	}
 	return mgr, nil

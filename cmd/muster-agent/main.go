@@ -22,6 +22,7 @@ func main() {
 	flags.StringVar(&hubKubeconfig, "hub-kubeconfig", "", "kubeconfig with this cluster's credential for the hub")
 	flags.StringVar(&options.WorkNamespace, "work-namespace", "", "hub namespace of this cluster's works (default: the cluster's name)")
 	flags.DurationVar(&options.HeartbeatInterval, "heartbeat-interval", options.HeartbeatInterval, "how often to report to the hub, which counts the cluster offline after four")
+	flags.DurationVar(&options.ConsulSyncPeriod, "consul-sync-period", options.ConsulSyncPeriod, "how often to check Consul's ACLs for drift")
 	flags.StringVar(&options.Modules.WorkerImage, "worker-image", options.Modules.WorkerImage, "image of the pods that load kernel modules, which is the agent's own ($MUSTER_IMAGE)")
 	flags.StringVar(&options.Modules.FirmwareDir, "firmware-dir", options.Modules.FirmwareDir, "directory on each node for the firmware of kernel modules")
 	command.AddCommand(worker.NewCommand())

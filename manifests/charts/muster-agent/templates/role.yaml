@@ -7,6 +7,13 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - namespaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - nodes
   verbs:
   - get
@@ -85,6 +92,53 @@ rules:
   - list
   - watch
 - apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterrolebindings
+  - rolebindings
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterroles
+  verbs:
+  - bind
+  - create
+  - delete
+  - escalate
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - spoke.muster.dev
+  resources:
+  - aclbindings
+  - aclpolicies
+  - aclroles
+  - authmethods
+  verbs:
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - spoke.muster.dev
+  resources:
+  - aclbindings/status
+  - aclpolicies/status
+  - aclroles/status
+  - authmethods/status
+  - nodepolicies/status
+  - noderegistrations/status
+  verbs:
+  - update
+- apiGroups:
   - spoke.muster.dev
   resources:
   - nodemodules
@@ -105,13 +159,6 @@ rules:
   - list
   - patch
   - watch
-- apiGroups:
-  - spoke.muster.dev
-  resources:
-  - nodepolicies/status
-  - noderegistrations/status
-  verbs:
-  - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -123,9 +170,27 @@ rules:
   - ""
   resources:
   - configmaps
+  - secrets
   verbs:
   - list
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts/token
+  verbs:
+  - create
 - apiGroups:
   - coordination.k8s.io
   resources:

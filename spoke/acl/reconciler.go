@@ -1,0 +1,190 @@
+package acl
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	spokev1 "muster.dev/muster/api/spoke/v1alpha1"
+	"muster.dev/muster/spoke/acl/consul"
+)
+
+// Each finalizer is set before the first write to its side, and so records that there may be something to remove.
+// An object that never reached Consul can be deleted without it.
+const (
+	rbacFinalizer   = "acl.muster.dev/rbac"
+	consulFinalizer = "acl.muster.dev/consul"
+)
+
+const (
+	workers = 8
+	// passTimeout frees a worker from a server that hangs. What a pass has done stays done.
+	passTimeout = 5 * time.Minute
+	firstRetry  = 20 * time.Millisecond
+	lastRetry   = 15 * time.Second
+)
+
+// object is an object of any ACL kind.
+type object interface {
+	client.Object
+	AclStatus() *spokev1.AclStatus
+}
+
+// behaviour is what is particular to one kind.
+type behaviour[T object] interface {
+	// sync makes the object true on both sides, even if one fails. The note describes success.
+	sync(context.Context, T) (note string, err error)
+	// removeRBAC undoes the Kubernetes side.
+	removeRBAC(context.Context, T) error
+}
+
+// reconciler is what the kinds have in common: deletion, finalizers, retries and status.
+type reconciler[T object] struct {
+	*site
+	behaviour[T]
+	empty T
+}
+
+// The agent acts on these kinds, holds finalizers on them, and reports in their status.
+// +kubebuilder:rbac:groups=spoke.muster.dev,resources=aclpolicies;aclroles;aclbindings;authmethods,verbs=list;watch;patch
+// +kubebuilder:rbac:groups=spoke.muster.dev,resources=aclpolicies/status;aclroles/status;aclbindings/status;authmethods/status,verbs=update
+
+// addController runs a kind's behaviour when one of its objects changes, when Consul does, or when a source fires.
+func addController[T object](mgr manager.Manager, s *site, b behaviour[T], empty T, list client.ObjectList, sources ...source.Source) error {
+	kind := keyOf(empty).Kind
+	fromConsul := source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		s.watcher.Subscribe(kind, func(name string) {
+			requests := named(name)
+			if name == "" {
+				requests = s.requests(ctx, list)
+			}
+			for _, request := range requests {
+				queue.Add(request)
+			}
+		})
+		return nil
+	})
+	build := builder.ControllerManagedBy(mgr).Named(strings.ToLower(kind)).WithOptions(controller.Options{
+		MaxConcurrentReconciles: workers,
+		ReconciliationTimeout:   passTimeout,
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstRetry, lastRetry),
+	})
+	for _, from := range append(sources, fromConsul, source.Kind[client.Object](s.cache, empty, &handler.EnqueueRequestForObject{})) {
+		build = build.WatchesRawSource(from)
+	}
+	return build.Complete(&reconciler[T]{site: s, behaviour: b, empty: empty})
+}
+
+func (r *reconciler[T]) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	o := r.empty.DeepCopyObject().(T)
+	if err := r.client.Get(ctx, request.NamespacedName, o); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	reported := o.AclStatus().DeepCopy()
+
+	var note string
+	var err error
+	if o.GetDeletionTimestamp() == nil {
+		note, err = r.sync(ctx, o)
+	} else if err = errors.Join(r.withdrawRBAC(ctx, o), r.withdrawFromConsul(ctx, o)); err == nil {
+		return reconcile.Result{}, nil
+	}
+
+	v := judge(note, err)
+	if !v.inconclusive {
+		o.AclStatus().SetReady(o.GetGeneration(), v.ready, v.reason, v.message)
+	}
+	if !equality.Semantic.DeepEqual(reported, o.AclStatus()) {
+		// After a conflict, the change that caused it brings another pass.
+		if err := r.client.Status().Update(ctx, o); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			return reconcile.Result{}, err
+		}
+	}
+	switch {
+	case !v.retry:
+		return reconcile.Result{}, nil
+	case v.inconclusive:
+		return reconcile.Result{RequeueAfter: firstRetry}, nil
+	}
+	return reconcile.Result{}, err
+}
+
+func (r *reconciler[T]) withdrawRBAC(ctx context.Context, o T) error {
+	if !controllerutil.ContainsFinalizer(o, rbacFinalizer) {
+		return nil
+	}
+	if err := r.removeRBAC(ctx, o); err != nil {
+		return err
+	}
+	return r.setFinalizer(ctx, o, controllerutil.RemoveFinalizer, rbacFinalizer)
+}
+
+// writeToConsul runs ensure once the object is held for it, and records the ID that it returns.
+func (s *site) writeToConsul(ctx context.Context, o object, adopt bool, ensure func(*consul.Session, consul.Owner) (string, error)) error {
+	session, err := s.session()
+	if err != nil {
+		return err
+	}
+	if err := s.hold(ctx, o, consulFinalizer); err != nil {
+		return err
+	}
+	status := o.AclStatus()
+	status.ConsulID, err = ensure(session, consul.Owner{Key: keyOf(o), ID: status.ConsulID, Adopt: adopt})
+	return err
+}
+
+// withdrawFromConsul removes what the object may have in Consul.
+func (s *site) withdrawFromConsul(ctx context.Context, o object) error {
+	if !controllerutil.ContainsFinalizer(o, consulFinalizer) {
+		return nil
+	}
+	session, err := s.session()
+	if err != nil {
+		return err
+	}
+	if err := session.Remove(ctx, consul.Owner{Key: keyOf(o), ID: o.AclStatus().ConsulID}); err != nil {
+		return err
+	}
+	o.AclStatus().ConsulID = ""
+	return s.setFinalizer(ctx, o, controllerutil.RemoveFinalizer, consulFinalizer)
+}
+
+// session returns the Consul session, or a problem whose end the watcher will tell of.
+func (s *site) session() (*consul.Session, error) {
+	session, err := s.watcher.Session()
+	if failure, ok := errors.AsType[*consul.Error](err); ok {
+		return nil, &problem{reason: failure.Reason, message: failure.Message}
+	}
+	return session, err
+}
+
+func (s *site) hold(ctx context.Context, o object, finalizer string) error {
+	return s.setFinalizer(ctx, o, controllerutil.AddFinalizer, finalizer)
+}
+
+func (s *site) setFinalizer(ctx context.Context, o object, change func(client.Object, string) bool, finalizer string) error {
+	// The answer goes into a copy, so that it does not undo what this pass has put in the status.
+	changed := o.DeepCopyObject().(client.Object)
+	if !change(changed, finalizer) {
+		return nil
+	}
+	if err := s.client.Patch(ctx, changed, client.MergeFromWithOptions(o, client.MergeFromWithOptimisticLock{})); err != nil {
+		return err
+	}
+	o.SetFinalizers(changed.GetFinalizers())
+	o.SetResourceVersion(changed.GetResourceVersion())
+	return nil
+}
