@@ -11,11 +11,9 @@ import (
 	. "github.com/onsi/gomega"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	spokev1 "muster.dev/muster/api/spoke/v1alpha1"
@@ -100,32 +98,41 @@ func (b nodeBench) floor(ctx context.Context) bench.Sample {
 func (b nodeBench) labelled(ctx context.Context, job func()) bench.Sample {
 	list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
 	Expect(b.spoke.List(ctx, list, client.Limit(1))).To(Succeed())
-	// The API server ends a watch that falls behind a burst, so this one resumes.
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return b.spoke.Watch(ctx, list.DeepCopy(), client.HasLabels{nodeLabel}, &client.ListOptions{Raw: &options})
-		},
-	})
-	Expect(err).NotTo(HaveOccurred())
-	defer watcher.Stop()
-	seen, done := map[string]bool{}, make(chan struct{})
-	go func() {
-		defer close(done)
-		for event := range watcher.ResultChan() {
-			if node, isNode := event.Object.(client.Object); isNode {
-				if seen[node.GetName()] = true; len(seen) == b.count {
-					return
-				}
-			}
-		}
-	}()
+	done := make(chan error, 1)
+	go func() { done <- b.awaitLabels(ctx, list) }()
 	before := b.spoke.Requests()
 	elapsed := bench.Time(func() {
 		job()
-		<-done
+		Expect(<-done).To(Succeed())
 	})
-	Expect(seen).To(HaveLen(b.count), "the watch ended early")
 	return bench.Sample{bench.Seconds("time", elapsed), bench.Count("node writes", b.nodeWrites(before))}
+}
+
+// awaitLabels resumes its watch at once: the API server ends one that falls behind a burst, and client-go's
+// RetryWatcher would add a second to the time.
+func (b nodeBench) awaitLabels(ctx context.Context, from *metav1.PartialObjectMetadataList) error {
+	seen, version := map[string]bool{}, from.ResourceVersion
+	for len(seen) < b.count {
+		watcher, err := b.spoke.Watch(ctx, from, client.HasLabels{nodeLabel}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: version}})
+		if err != nil {
+			return err
+		}
+		for event := range watcher.ResultChan() {
+			node, isNode := event.Object.(client.Object)
+			if !isNode {
+				err = apierrors.FromObject(event.Object)
+				break
+			}
+			if seen[node.GetName()], version = true, node.GetResourceVersion(); len(seen) == b.count {
+				break
+			}
+		}
+		watcher.Stop()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (b nodeBench) nodeWrites(since harness.Requests) int {
