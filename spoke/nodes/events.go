@@ -33,11 +33,12 @@ func (w *writer) onNode() handler.EventHandler {
 		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { rematch(ctx, e.Object, q) },
 		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { rematch(ctx, e.Object, q) },
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			_, awaited := w.superseded.Load(e.ObjectNew.GetName())
 			switch before, after := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node); {
 			case before.Spec.ProviderID != after.Spec.ProviderID:
 				rematch(ctx, before, q)
 				rematch(ctx, after, q)
-			case Changed(before, after):
+			case awaited, Changed(before, after):
 				q.Add(request(after.Name))
 			}
 		},

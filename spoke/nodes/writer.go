@@ -29,7 +29,7 @@ type writer struct {
 	// inForce guards current, which is nil until the policies have been read.
 	inForce sync.RWMutex
 	current *sweep
-	// superseded holds, by node, the resourceVersion that the last write replaced, until the cache moves on.
+	// superseded holds, by node, a resourceVersion that a write has shown to be old, until the cache moves on.
 	superseded sync.Map
 }
 
@@ -51,7 +51,7 @@ func (w *writer) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 		return reconcile.Result{}, err
 	}
 	if replaced, _ := w.superseded.Load(node.Name); replaced == node.ResourceVersion {
-		return reconcile.Result{RequeueAfter: echoTimeout}, nil
+		return reconcile.Result{}, nil // its next version queues it, whatever has changed
 	}
 	w.superseded.Delete(node.Name)
 
@@ -73,7 +73,8 @@ func (w *writer) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 	}
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		// What got in first may be a routine update, which queues nothing.
+		// What got in first may be a routine update that has already come, and queued nothing.
+		w.superseded.LoadOrStore(node.Name, node.ResourceVersion)
 		return reconcile.Result{RequeueAfter: firstRetry}, nil
 	case err == nil && written != node:
 		return reconcile.Result{RequeueAfter: echoTimeout}, nil

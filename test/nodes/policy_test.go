@@ -121,7 +121,18 @@ var _ = Describe("A node policy", func() {
 		}))
 		Eventually(get(site, createPolicy("fast", fastNetwork()))).Should(beApplied())
 		Expect(get(site, node)()).To(haveTaints(fastTaint))
-		Expect(w.nodeWrites.Load()).To(BeNumerically(">", 1))
+		Expect(w.nodeWrites.Load()).To(BeEquivalentTo(2))
+	})
+
+	It("writes again after losing the race to a kubelet's routine update", func() {
+		node := create(site, newNode("node"))
+		Eventually(w.plans.Load).ShouldNot(BeZero())
+		w.beforeNodeWrite.Store(new(func() {
+			defer GinkgoRecover()
+			patchStatus(site, node, `{"images":[{"names":["new"]}]}`)
+		}))
+		Eventually(get(site, createPolicy("fast", fastNetwork()))).Should(beApplied())
+		Expect(w.nodeWrites.Load()).To(BeEquivalentTo(2))
 	})
 
 	It("lands what the API server allows, blames only the policy that it refuses, and recovers", func() {
