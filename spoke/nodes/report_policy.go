@@ -57,7 +57,7 @@ func policyStatus(policy *spokev1.NodePolicy, s *sweep, summary *summary) spokev
 	status.Nodes = summary.totals()
 	for _, compiled := range s.policies.List {
 		if compiled.Object.Name == policy.Name && compiled.Arrival != nil {
-			status.Gate = compiled.Arrival.GateStatus.DeepCopy()
+			status.Gate = new(compiled.Arrival.GateStatus)
 		}
 	}
 	ready, troubled := summary.trouble()

@@ -76,10 +76,10 @@ func TestUnclaimedGateTaintGoesAfterAGrace(t *testing.T) {
 
 func TestArrival(t *testing.T) {
 	g, w := NewWithT(t), newWorld()
-	node := func(uid types.UID, minute time.Duration) corev1.Node {
-		return corev1.Node{ObjectMeta: metav1.ObjectMeta{UID: uid, CreationTimestamp: metav1.NewTime(epoch.Add(minute * time.Minute))}}
+	node := func(uid types.UID, after time.Duration) corev1.Node {
+		return corev1.Node{ObjectMeta: metav1.ObjectMeta{UID: uid, CreationTimestamp: metav1.NewTime(epoch.Add(after))}}
 	}
-	running, sameSecond, later := node("running", 1), node("same second", 1), node("later", 2)
+	running, sameSecond, later := node("running", time.Minute), node("same second", time.Minute), node("later", time.Hour)
 	joined := func(previous *Policies, present ...corev1.Node) (*Policies, []bool) {
 		policies, err := Compile(w.policies, previous, present)
 		g.Expect(err).NotTo(HaveOccurred())
