@@ -68,6 +68,7 @@ func (c Cluster) AddProgram(name string) error {
 	probes, metrics := Address(ports[0]), Address(ports[1])
 	component := Component{
 		Name: name, Cluster: c.Name, Probe: "http://" + probes + "/readyz", Metrics: "https://" + metrics + "/metrics",
+		Env: []string{"POD_UID=" + name}, // like a restarted container, it takes its own Lease back without waiting
 		Command: []string{
 			s.Programs[c.programName()], "--kubeconfig=" + c.ProgramKubeconfig(), fmt.Sprint("--leader-elect=", s.Options.LeaderElection),
 			"--health-probe-bind-address=" + probes, "--metrics-bind-address=" + metrics,

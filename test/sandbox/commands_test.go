@@ -103,15 +103,15 @@ var _ = Describe("stop and start", func() {
 
 	It("lets a killed agent lead again without waiting for its Lease to expire", func(ctx SpecContext) {
 		spoke, killed := fleet.Spokes[0], pids(dir)["spoke-1"]
-		before := leader(ctx, spoke, sandbox.AgentProgram)
 		Expect(syscall.Kill(killed, syscall.SIGKILL)).To(Succeed())
 		expectGone(map[string]int{"spoke-1": killed})
-		// Only a release can get it past this.
+		// Waiting this out would fail the start.
 		Expect(spoke.Kubectl("patch", "lease", sandbox.AgentProgram, "--namespace", wire.SystemNamespace,
 			"--patch", `{"spec":{"leaseDurationSeconds":3600}}`)).Error().To(Succeed())
 
+		restarted := time.Now()
 		Expect(run("start", "--dir", dir, "spoke-1")).Error().To(Succeed())
-		Expect(leader(ctx, spoke, sandbox.AgentProgram).HolderIdentity).NotTo(Equal(before.HolderIdentity))
+		Expect(leader(ctx, spoke, sandbox.AgentProgram).RenewTime.Time).To(BeTemporally(">", restarted))
 	})
 
 	It("brings back the hub that lost its Lease with its API server", func(ctx SpecContext) {
@@ -124,7 +124,7 @@ var _ = Describe("stop and start", func() {
 		restarted := time.Now()
 		Expect(run("start", "--dir", dir, "hub-apiserver")).Error().To(Succeed())
 		Expect(alive(pids(dir)["hub"])).To(BeTrue())
-		Expect(leader(ctx, fleet.Hub, sandbox.HubProgram).AcquireTime.Time).To(BeTemporally(">", restarted))
+		Expect(leader(ctx, fleet.Hub, sandbox.HubProgram).RenewTime.Time).To(BeTemporally(">", restarted))
 		Expect(shell("kubectl get configmap survivor")).Error().To(Succeed())
 	})
 })
