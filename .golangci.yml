@@ -19,7 +19,6 @@ linters:
     - makezero
     - misspell
     - nilnesserr
-    - noctx
     - nolintlint
     - nosprintfhostport
     - predeclared

@@ -71,14 +71,14 @@ func table(rows []row) string {
 	var text strings.Builder
 	columns := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	for _, name := range names {
-		subject, comparable := rows[0].median(name)
+		subject, hasSubject := rows[0].median(name)
 		for i, r := range rows {
 			figure, measured := r.median(name)
 			if !measured {
 				continue
 			}
 			fmt.Fprintf(columns, "  %s\t%s\t%s\t", name, r.name, figure.format(figure.value))
-			if i > 0 && comparable && figure.value > 0 {
+			if i > 0 && hasSubject && figure.value > 0 {
 				fmt.Fprintf(columns, "%s: %.3gx this", rows[0].name, subject.value/figure.value)
 			}
 			fmt.Fprintln(columns)

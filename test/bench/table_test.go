@@ -9,8 +9,8 @@ import (
 )
 
 func TestTableShowsMediansAndRatios(t *testing.T) {
-	timed := func(milliseconds time.Duration, more ...Figure) Sample {
-		return append(Sample{Seconds("time", milliseconds*time.Millisecond)}, more...)
+	timed := func(milliseconds int, more ...Figure) Sample {
+		return append(Sample{Seconds("time", time.Duration(milliseconds)*time.Millisecond)}, more...)
 	}
 	text := table([]row{
 		{name: "Muster", samples: []Sample{timed(9000, Count("requests", 5)), timed(1000), timed(1200, Bytes("memory", 3<<20))}},

@@ -39,7 +39,8 @@ func TestFindsAProcessUntilItEnds(t *testing.T) {
 func TestKillsAProcessThatIgnoresTheRequest(t *testing.T) {
 	g := NewWithT(t)
 	record, command := start(t, "trap '' TERM; touch deaf; exec sleep 600")
-	g.Eventually(filepath.Join(command.Dir, "deaf"), time.Minute).Should(BeAnExistingFile())
+	deaf := filepath.Join(command.Dir, "deaf")
+	g.Eventually(deaf, time.Minute).Should(BeAnExistingFile())
 
 	g.Expect(record.Stop(t.Context(), 50*time.Millisecond)).To(Succeed())
 	g.Expect(running(record)).To(BeFalse())
