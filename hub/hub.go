@@ -15,6 +15,7 @@ import (
 
 	"muster.dev/muster/hub/delivery"
 	"muster.dev/muster/hub/fleet"
+	"muster.dev/muster/hub/images"
 	"muster.dev/muster/hub/kinds"
 )
 
@@ -22,12 +23,13 @@ import (
 type Options struct {
 	// Workers bounds the concurrent writes of works.
 	Workers int
+	Images  images.Options
 	Clock   clock.WithTickerAndDelayedExecution
 }
 
 // DefaultOptions are the settings that ship.
 func DefaultOptions() Options {
-	return Options{Workers: 32, Clock: clock.RealClock{}}
+	return Options{Workers: 32, Images: images.DefaultOptions(), Clock: clock.RealClock{}}
 }
 
 // NewManager returns a manager that runs the whole hub.
@@ -51,5 +53,9 @@ func (o *Options) NewManager(ctx context.Context, config *rest.Config, options m
 	if err != nil {
 		return nil, err
 	}
-	return mgr, delivery.Add(mgr, delivery.Options{Kinds: kinds.All(), Fleet: clusters, Clock: o.Clock, Workers: o.Workers})
+	moduleImages, err := images.NewService(ctx, mgr, o.Clock, o.Images)
+	if err != nil {
+		return nil, err
+	}
+	return mgr, delivery.Add(mgr, delivery.Options{Kinds: kinds.All(moduleImages), Fleet: clusters, Clock: o.Clock, Workers: o.Workers})
 }

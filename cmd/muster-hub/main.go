@@ -12,5 +12,6 @@ func main() {
 	options := hub.DefaultOptions()
 	command := &cobra.Command{Use: "muster-hub", Short: "Deliver hub objects to the fleet and report on them"}
 	command.Flags().IntVar(&options.Workers, "workers", options.Workers, "how many works are written at once")
+	options.Images.AddFlags(command.Flags())
 	program.Main(command, options.NewManager)
 }

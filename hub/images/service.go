@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/pflag"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
@@ -34,8 +33,7 @@ import (
 // +kubebuilder:rbac:namespace=muster-system,groups="",resources=configmaps,verbs=get;list;watch;create;update;delete
 // Registry credentials, build secrets and signing keys.
 // +kubebuilder:rbac:namespace=muster-system,groups="",resources=secrets,verbs=get;list;watch
-// A failure for an upcoming kernel degrades no cluster, so it shows as an event. Those of a cluster-scoped object go
-// in the default namespace.
+// A failure for an upcoming kernel degrades no cluster, so it shows as an event.
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 var moduleKind = kmmhubv1.GroupVersion.WithKind("ManagedClusterModule")
@@ -71,7 +69,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 type Service struct {
 	options Options
 	clock   clock.WithTicker
-	// client is uncached. cache holds the records, the Jobs, and only the names of other ConfigMaps and of Secrets.
+	// client is uncached. cache holds the records, the Jobs, and only the names of other ConfigMaps.
 	client   client.Client
 	cache    cache.Cache
 	recorder events.EventRecorder
@@ -113,12 +111,10 @@ func NewService(ctx context.Context, mgr manager.Manager, clock clock.WithTicker
 	}); err != nil {
 		return nil, err
 	}
-	secrets := &metav1.PartialObjectMetadata{}
-	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
-	for _, object := range []client.Object{&batchv1.Job{}, &corev1.ConfigMap{}, secrets} {
-		if err := s.watch(ctx, object); err != nil {
-			return nil, fmt.Errorf("watching for module images: %w", err)
-		}
+	if err := errors.Join(
+		s.watch(ctx, s.cache, &batchv1.Job{}), s.watch(ctx, s.cache, &corev1.ConfigMap{}), s.watch(ctx, mgr.GetCache(), &corev1.Secret{}),
+	); err != nil {
+		return nil, fmt.Errorf("watching for module images: %w", err)
 	}
 	return s, errors.Join(mgr.Add(managedCache{s.cache}), mgr.Add(s))
 }
@@ -140,8 +136,8 @@ func slim(value any) (any, error) {
 	return value, nil
 }
 
-func (s *Service) watch(ctx context.Context, object client.Object) error {
-	informer, err := s.cache.GetInformer(ctx, object)
+func (s *Service) watch(ctx context.Context, informers cache.Informers, object client.Object) error {
+	informer, err := informers.GetInformer(ctx, object)
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,8 @@ type Mapper struct {
 // Resolved is the mapping for one kernel, merged with the container's settings and with variables expanded.
 // +kubebuilder:object:generate=false
 type Resolved struct {
+	// Mapping is the index of the mapping that matched.
+	Mapping int
 	// Kernel is the release without its trailing plus sign.
 	Kernel                string
 	Image                 string
@@ -52,14 +54,16 @@ func (m *Mapper) Resolve(release string) (*Resolved, error) {
 	for i, pattern := range m.regexps {
 		mapping := &m.container.KernelMappings[i]
 		if pattern != nil && pattern.MatchString(kernel) || pattern == nil && mapping.Literal == kernel {
-			return m.merge(kernel, mapping)
+			return m.merge(kernel, i)
 		}
 	}
 	return nil, nil
 }
 
-func (m *Mapper) merge(kernel string, mapping *KernelMapping) (*Resolved, error) {
+func (m *Mapper) merge(kernel string, index int) (*Resolved, error) {
+	mapping := &m.container.KernelMappings[index]
 	resolved := &Resolved{
+		Mapping:               index,
 		Kernel:                kernel,
 		Image:                 string(cmp.Or(mapping.ContainerImage, m.container.ContainerImage)),
 		RegistryTLS:           *cmp.Or(mapping.RegistryTLS, &m.container.RegistryTLS),
