@@ -17,6 +17,7 @@ import (
 	"muster.dev/muster/spoke/heartbeat"
 	"muster.dev/muster/spoke/modules"
 	"muster.dev/muster/spoke/nodes"
+	"muster.dev/muster/spoke/work"
 )
 
 // Options are the agent's settings.
@@ -25,30 +26,42 @@ type Options struct {
 	ClusterName string
 	// Hub reaches the hub with this cluster's own credential.
 	Hub *rest.Config
+	// Target, if set, is the cluster to manage. The one that the agent runs on then only elects its leader.
+	Target *rest.Config
 	// WorkNamespace holds the cluster's works on the hub. It defaults to ClusterName.
 	WorkNamespace string
 	// HeartbeatInterval is how often the hub hears from the agent. It waits for four before it counts it offline.
 	HeartbeatInterval time.Duration
 	// ConsulSyncPeriod is how often Consul is checked for drift.
 	ConsulSyncPeriod time.Duration
-	Modules          modules.Options
-	Clock            clock.WithTickerAndDelayedExecution
+	// Work sets up the applier. An agent with a class runs nothing else.
+	Work    work.Settings
+	Modules modules.Options
+	Clock   clock.WithTickerAndDelayedExecution
 }
 
 // DefaultOptions are the settings that ship.
 func DefaultOptions() Options {
 	return Options{
-		Clock: clock.RealClock{}, Modules: modules.DefaultOptions(),
+		Clock: clock.RealClock{}, Work: work.DefaultSettings(), Modules: modules.DefaultOptions(),
 		HeartbeatInterval: heartbeat.DefaultInterval, ConsulSyncPeriod: acl.DefaultSyncPeriod,
 	}
 }
 
 // NewManager returns a manager that runs the whole agent. Neither building nor starting it needs the hub.
 func (o *Options) NewManager(ctx context.Context, config *rest.Config, options manager.Options) (manager.Manager, error) {
+	if err := o.Work.Validate(); err != nil {
+		return nil, err
+	}
+	if o.Target != nil {
+		config, options.LeaderElectionConfig = o.Target, config
+	}
+	if o.Work.Class != "" {
+		options.LeaderElectionID += "-" + o.Work.Class
+	}
 	if err := installCRDs(ctx, config); err != nil {
 		return nil, err
 	}
-	workNamespace := cmp.Or(o.WorkNamespace, o.ClusterName)
 	options.Cache.ByObject = map[client.Object]cache.ByObject{
 		&corev1.Node{}: {Transform: nodes.Trim},
 	}
@@ -56,21 +69,30 @@ func (o *Options) NewManager(ctx context.Context, config *rest.Config, options m
 	if err != nil {
 		return nil, err
 	}
+	applier, err := work.Add(mgr, work.Options{Settings: o.Work, Hub: o.Hub, Namespace: o.workNamespace(), Clock: o.Clock})
+	if err != nil || o.Work.Class != "" {
+		return mgr, err
+	}
+	return mgr, o.addMainDuties(ctx, mgr, applier)
+}
+
+func (o *Options) workNamespace() string { return cmp.Or(o.WorkNamespace, o.ClusterName) }
+
+// addMainDuties adds what only a cluster's main agent does.
+func (o *Options) addMainDuties(ctx context.Context, mgr manager.Manager, applier *work.Applier) error {
 	// The hub times the heartbeat, so it keeps real time whatever o.Clock says.
 	if err := heartbeat.Add(mgr, heartbeat.Options{
-		Hub: o.Hub, ClusterName: o.ClusterName, WorkNamespace: workNamespace, Interval: o.HeartbeatInterval, Clock: clock.RealClock{},
+		Hub: o.Hub, ClusterName: o.ClusterName, WorkNamespace: o.workNamespace(), Interval: o.HeartbeatInterval, Clock: clock.RealClock{},
+		After: applier.FirstPassDone(),
 	}); err != nil {
-		return nil, err
+		return err
 	}
 	moduleStates, err := modules.Add(ctx, mgr, o.Modules, o.Clock)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := nodes.Add(ctx, mgr, nodes.Options{Clock: o.Clock, Modules: moduleStates}); err != nil {
-		return nil, err
+		return err
 	}
-	if err := acl.Add(ctx, mgr, acl.Options{ClusterName: o.ClusterName, SyncPeriod: o.ConsulSyncPeriod, Clock: o.Clock}); err != nil {
-		return nil, err
-	}
-	return mgr, nil
+	return acl.Add(ctx, mgr, acl.Options{ClusterName: o.ClusterName, SyncPeriod: o.ConsulSyncPeriod, Clock: o.Clock})
 }

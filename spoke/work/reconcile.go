@@ -1,0 +1,313 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"muster.dev/muster/api/wire"
+	"muster.dev/muster/spoke/work/manifest"
+	"muster.dev/muster/spoke/work/target"
+)
+
+const (
+	// patience is how long a failure goes unreported if it may pass by itself: a CRD not yet served, a
+	// namespace in another part of the bundle, an object on its way from another work. The hub would count
+	// it against a rollout.
+	patience = 5 * time.Second
+	// A failing work is retried after half the time it has been failing, within these bounds.
+	soonestRetry, latestRetry = 50 * time.Millisecond, 30 * time.Second
+	// A record's UIDs are written once no work has been taken up for a lull, or at the latest after
+	// maxBookkeepingDelay. Nothing depends on them, so they make way for works that are waiting.
+	lull, maxBookkeepingDelay = 100 * time.Millisecond, 10 * time.Second
+)
+
+// state is what is remembered of a work between passes. But for the atomics, only its worker touches it.
+type state struct {
+	name string
+	// uid is empty for a work that is gone.
+	uid          types.UID
+	plan         *plan
+	equivalences string
+	failingSince time.Time
+	// unrecordedSince is when the record's status fell behind.
+	unrecordedSince time.Time
+	// dropped is the removal of what the plan no longer has, and ending that of everything.
+	dropped, ending *removal
+	// next is the earliest time that this pass has asked for another.
+	next time.Time
+
+	// seen is the last generation that has staked its claims or was held, and applied the last wholly applied.
+	seen, applied atomic.Int64
+	// reported is set once a pass has had its say about the status.
+	reported, failing atomic.Bool
+}
+
+func (s *state) wakeAt(at time.Time) {
+	if !at.IsZero() && (s.next.IsZero() || at.Before(s.next)) {
+		s.next = at
+	}
+}
+
+func (a *Applier) knownState(name string) *state {
+	value, _ := a.states.Load(name)
+	s, _ := value.(*state)
+	return s
+}
+
+// stateOf starts afresh for a work that was deleted and created again.
+func (a *Applier) stateOf(work *workv1.ManifestWork) *state {
+	s := a.knownState(work.Name)
+	if s == nil || s.uid != work.UID {
+		a.forget(work.Name)
+		s = &state{name: work.Name, uid: work.UID}
+		a.states.Store(work.Name, s)
+	}
+	return s
+}
+
+func (a *Applier) forget(name string) {
+	if s := a.knownState(name); s != nil {
+		a.dropPlan(s)
+		a.states.Delete(name)
+	}
+}
+
+func (a *Applier) dropPlan(s *state) {
+	s.plan = nil
+	s.applied.Store(0)
+	a.objects.Release(s.name, nil)
+	a.pods.Release(s.name, nil)
+	a.autoscalers.Release(s.name, nil)
+	a.wake(a.claims.set(s.name, nil)...)
+}
+
+func (a *Applier) handles(work *workv1.ManifestWork) bool {
+	return work.Annotations[wire.ClassAnnotation] == a.Class
+}
+
+// handle makes one pass over a work, and arranges for the next if that needs no event.
+func (a *Applier) handle(ctx context.Context, name string) {
+	work, record := a.hub.work(name), a.records.of(name)
+	if record == nil && (work == nil || !a.handles(work)) {
+		a.forget(name)
+		orphans.DeleteLabelValues(name)
+		return
+	}
+	log := logr.FromContextOrDiscard(ctx).WithValues("work", name)
+	ctx = logr.NewContext(ctx, log)
+	var (
+		s   *state
+		err error
+	)
+	if work != nil {
+		s = a.stateOf(work)
+		orphans.DeleteLabelValues(name)
+	} else {
+		gone := &workv1.ManifestWork{}
+		gone.Name = name
+		s = a.stateOf(gone)
+	}
+	s.next = time.Time{}
+	switch {
+	case work == nil:
+		err = a.keepOrphaned(ctx, s, record)
+	case work.DeletionTimestamp != nil:
+		err = a.finalize(ctx, s, work, record)
+	case !a.handles(work):
+		err = a.handOver(ctx, s, work, record)
+	default:
+		err = a.maintain(ctx, s, work)
+	}
+
+	if s.failing.Store(err != nil); err == nil {
+		s.failingSince = time.Time{}
+	} else if ctx.Err() == nil {
+		if s.hasFailedFor(0) && !errors.As(err, &invalid{}) {
+			failedFor := time.Since(s.failingSince)
+			s.wakeAt(time.Now().Add(min(max(failedFor/2, soonestRetry), latestRetry)))
+		}
+		if s.hasFailedFor(patience) || isDefinite(err) {
+			log.Error(err, "Cannot finish the work")
+		}
+	}
+	if !s.next.IsZero() {
+		a.queue.AddAfter(name, time.Until(s.next))
+	}
+}
+
+// hasFailedFor is called on a failure, and starts the count if that is the first.
+func (s *state) hasFailedFor(duration time.Duration) bool {
+	if s.failingSince.IsZero() {
+		s.failingSince = time.Now()
+	}
+	if time.Since(s.failingSince) < duration {
+		s.wakeAt(s.failingSince.Add(duration))
+		return false
+	}
+	return true
+}
+
+// maintain applies a work, prunes what it has dropped, and reports.
+func (a *Applier) maintain(ctx context.Context, s *state, work *workv1.ManifestWork) error {
+	s.ending = s.ending.onlyFor(a.records.of(s.name))
+	account := account{held: !a.takeUp(ctx, s, work), generation: work.Generation}
+	var err error
+	if s.plan != nil {
+		var record *workv1.AppliedManifestWork
+		if record, account.recordErr = a.prepare(ctx, s, work); account.recordErr == nil {
+			if err = a.applyPlan(ctx, s, record); err == nil {
+				s.applied.Store(s.plan.generation)
+			} else {
+				s.applied.Store(0)
+			}
+			account.pruning, account.pruneErr = a.prune(ctx, s, work, record, err == nil)
+		}
+	}
+	if errors.As(err, &invalid{}) && account.pruneErr != nil {
+		err = errors.New(err.Error()) // there is something to retry after all
+	}
+	err = errors.Join(account.recordErr, err, account.pruneErr)
+	if ctx.Err() == nil && (err == nil || s.plan.hasDefiniteFailure() || s.hasFailedFor(patience)) {
+		a.hub.publish(work, buildStatus(s.plan, account, a.hub.statusOf(s.name), time.Now()))
+		s.reported.Store(true)
+	}
+	return err
+}
+
+// prepare does what must come before any object is written: without the finalizer the work's deletion could be
+// missed, and without the record its objects.
+func (a *Applier) prepare(ctx context.Context, s *state, work *workv1.ManifestWork) (record *workv1.AppliedManifestWork, err error) {
+	if record = a.records.of(s.name); record != nil && record.DeletionTimestamp != nil {
+		if _, err := a.giveUpRecord(ctx, s, record); err != nil {
+			return nil, err
+		}
+		return nil, fmt.Errorf("its record %s is being deleted", record.Name)
+	}
+	var (
+		finalizing   sync.WaitGroup
+		finalizerErr error
+	)
+	finalizing.Go(func() { finalizerErr = a.hub.setFinalizer(ctx, work, true) })
+	if record, err = a.records.ensure(ctx, s.name, s.plan.entries()); err == nil && record.Status.EvictionStartTime != nil {
+		record, err = a.records.setOrphaned(ctx, record, nil)
+	}
+	finalizing.Wait()
+	if err != nil {
+		return nil, fmt.Errorf("writing its record: %w", err)
+	}
+	// What is already applied goes on being repaired while the hub is down.
+	if finalizerErr != nil && s.applied.Load() == s.plan.generation && !apierrors.IsNotFound(finalizerErr) {
+		s.wakeAt(time.Now().Add(time.Second))
+		return record, nil
+	}
+	return record, finalizerErr
+}
+
+// entries lists the objects that the plan writes.
+func (p *plan) entries() []entry {
+	entries := make([]entry, 0, len(p.items))
+	for _, it := range p.items {
+		if it.intent != nil && it.writes() {
+			entries = append(entries, entry{ResourceIdentifier: it.ref.ID, Version: it.ref.Version, UID: string(it.seen.uid)})
+		}
+	}
+	return entries
+}
+
+func (p *plan) hasDefiniteFailure() bool {
+	return slices.ContainsFunc(p.items, func(it *item) bool { return isDefinite(it.err) })
+}
+
+// applyPlan converges every object, wave by wave. Its error is invalid only if nothing is worth a retry.
+func (a *Applier) applyPlan(ctx context.Context, s *state, record *workv1.AppliedManifestWork) (err error) {
+	var waves [manifest.Waves][]*item
+	for _, it := range s.plan.items {
+		if it.intent != nil && it.mode != unmanaged {
+			wave := manifest.WaveOf(it.ref.ID)
+			waves[wave] = append(waves[wave], it)
+		}
+	}
+	for _, wave := range waves {
+		inParallel(wave, func(it *item) { a.converge(ctx, s, record, it) })
+	}
+
+	now, watchedPods := time.Now(), map[target.Selection]bool{}
+	for ordinal, it := range s.plan.items {
+		if it.err != nil && (err == nil || errors.As(err, &invalid{})) {
+			err = it.failure(ordinal)
+		}
+		if s.wakeAt(it.fight.next(now)); it.intent == nil {
+			continue
+		}
+		if it.DataFrom != "" && it.data == nil && it.writes() && !it.frozen {
+			s.wakeAt(now.Add(latestRetry))
+		}
+		if it.seen.workload != nil {
+			watchedPods[it.podSelection()] = true
+		}
+	}
+	a.pods.Release(s.name, func(selection target.Selection) bool { return watchedPods[selection] })
+	if err == nil && s.plan.isComplete() {
+		s.plan.freeze()
+	}
+	return err
+}
+
+func (it *item) failure(ordinal int) error {
+	return fmt.Errorf("manifest %d (%s): %w", ordinal, it, it.err)
+}
+
+// prune removes what the record lists and the plan does not, and then brings the record up to date. It says
+// what holds that up, if anything does.
+func (a *Applier) prune(ctx context.Context, s *state, work *workv1.ManifestWork, record *workv1.AppliedManifestWork, applied bool) (string, error) {
+	entries := s.plan.entries()
+	dropped := without(inventoryOf(record), entries)
+	var holdup string
+	if len(dropped) > 0 {
+		if s.dropped == nil {
+			s.dropped = &removal{notBefore: time.Now().Add(a.PruneGrace)}
+		}
+		if applied {
+			spares, err := s.sparedByPlan()
+			if err != nil {
+				return "", err
+			}
+			s.dropped.spares = spares
+			progress, err := a.remove(ctx, s, s.dropped, work, record, dropped)
+			if holdup = progress.holdup; err != nil {
+				return "", err
+			} else if progress.done {
+				dropped, s.dropped = nil, nil
+			}
+		}
+	}
+
+	entries = append(entries, dropped...)
+	slices.SortFunc(entries, compareEntries)
+	if slices.Equal(entries, record.Status.AppliedResources) && (len(entries) > 0 || record.Annotations[inventoryAnnotation] == "") {
+		s.unrecordedSince = time.Time{}
+		return holdup, nil
+	}
+	if s.unrecordedSince.IsZero() {
+		s.unrecordedSince = time.Now()
+	}
+	if waited := time.Since(s.unrecordedSince); time.Since(*a.lastTakeUp.Load()) < lull && waited < maxBookkeepingDelay {
+		s.wakeAt(time.Now().Add(max(lull, waited)))
+		return holdup, nil
+	}
+	if _, err := a.records.setInventory(ctx, record, entries); err != nil {
+		return holdup, fmt.Errorf("writing its record: %w", err)
+	}
+	s.unrecordedSince = time.Time{}
+	return holdup, nil
+}
