@@ -29,12 +29,16 @@ var _ = Describe("a running fleet", Ordered, func() {
 	deliver := func(ctx context.Context) {
 		GinkgoHelper()
 		kubectl(fleet.Hub, "apply", "--filename", harness.Path("manifests/examples/module.yaml"))
-		Eventually(func() *kmmhubv1.ManagedClusterModule { return get(ctx, fleet.Hub, "", driver, &kmmhubv1.ManagedClusterModule{}) }).
+		Eventually(func() *kmmhubv1.ManagedClusterModule {
+			return get(ctx, fleet.Hub, "", driver, &kmmhubv1.ManagedClusterModule{})
+		}).
 			Should(And(HaveField("Finalizers", ConsistOf(wire.Finalizer)), HaveField("Status.NumberApplied", BeEquivalentTo(1))))
 	}
 	expectUntouched := func(ctx context.Context) {
 		GinkgoHelper()
-		Consistently(func() *workv1.ManifestWork { return get(ctx, fleet.Hub, work.Namespace, work.Name, &workv1.ManifestWork{}) }).
+		Consistently(func() *workv1.ManifestWork {
+			return get(ctx, fleet.Hub, work.Namespace, work.Name, &workv1.ManifestWork{})
+		}).
 			Should(And(HaveField("UID", work.UID), HaveField("Generation", work.Generation)))
 		Expect(get(ctx, fleet.Spokes[0], module.Namespace, driver, &kmmv1.Module{})).
 			To(And(HaveField("UID", module.UID), HaveField("Generation", module.Generation)))
