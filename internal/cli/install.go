@@ -87,12 +87,22 @@ func (o *installOptions) run(ctx context.Context, cluster genericclioptions.REST
 	if err := install.Hub(ctx, config, o.values); err != nil {
 		return err
 	}
+	refreshKubectlCache(cluster)
 	if slices.ContainsFunc(objects, func(object *unstructured.Unstructured) bool { return object.GetKind() == "Deployment" }) {
 		fmt.Fprintf(out, "Installed the hub. To see it start:\n  kubectl -n %s rollout status deployment/%s\n", wire.SystemNamespace, charts.HubName)
 	} else {
 		fmt.Fprintln(out, "Installed the hub's CRDs and RBAC, but not its Deployment: give --image, or run muster-hub yourself.")
 	}
 	return nil
+}
+
+// refreshKubectlCache makes `kubectl get fleet` work at once: kubectl looks for a category only in its cache.
+// Failing costs no more than that.
+func refreshKubectlCache(cluster genericclioptions.RESTClientGetter) {
+	if cache, err := cluster.ToDiscoveryClient(); err == nil {
+		cache.Invalidate()
+		_, _, _ = cache.ServerGroupsAndResources()
+	}
 }
 
 func printManifests(objects []*unstructured.Unstructured, out io.Writer) error {

@@ -91,7 +91,7 @@ var _ = Describe("a running fleet", Ordered, func() {
 	})
 
 	It("is not uninstalled from under a hub that still runs", func() {
-		Expect(fleet.Hub.Kubectl("muster", "uninstall", "--timeout=3s")).Error().To(MatchError(ContainSubstring("holds the leader's Lease")))
+		Expect(refusal(fleet.Hub, "muster", "uninstall", "--timeout=3s")).To(ContainSubstring("holds the leader's Lease"))
 	})
 
 	It("outlasts an uninstall, which strands no finalizer, and the next install", func(ctx SpecContext) {

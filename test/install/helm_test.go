@@ -77,8 +77,8 @@ var _ = Describe("the Helm charts", Ordered, func() {
 	})
 
 	It("are not for the plugin to upgrade or uninstall", func() {
-		Expect(helmCluster.Kubectl("muster", "install")).Error().To(MatchError(ContainSubstring("helm upgrade")))
-		Expect(helmCluster.Kubectl("muster", "uninstall")).Error().To(MatchError(ContainSubstring("helm uninstall")))
+		Expect(refusal(helmCluster, "muster", "install")).To(ContainSubstring("helm upgrade"))
+		Expect(refusal(helmCluster, "muster", "uninstall")).To(ContainSubstring("helm uninstall"))
 	})
 
 	It("uninstall without deleting a CRD or stranding a finalizer", func(ctx SpecContext) {

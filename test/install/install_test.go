@@ -8,8 +8,10 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"muster.dev/muster/api/wire"
@@ -35,8 +37,7 @@ func valuesFile(text string) string {
 
 var _ = Describe("kubectl muster install", Ordered, func() {
 	It("refuses bad values before it changes anything", func() {
-		_, err := fresh.Kubectl("muster", "install", "--values", valuesFile("replica: 3"))
-		Expect(err).To(MatchError(ContainSubstring("replica")))
+		Expect(refusal(fresh, "muster", "install", "--values", valuesFile("replica: 3"))).To(ContainSubstring("replica"))
 		Expect(kubectl(fresh, "get", "crd", "--output=name")).To(BeEmpty())
 	})
 
@@ -97,14 +98,18 @@ var _ = Describe("kubectl muster install", Ordered, func() {
 		Expect(getCRD(ctx, fresh, nodePolicies).Spec.Names.ShortNames).NotTo(ContainElement("oldnodepolicies"))
 	})
 
-	It("lets a viewer read the fleet and an editor change hub objects, and neither more", func() {
+	It("lets a viewer read the fleet and an editor change hub objects, and neither more", func(ctx SpecContext) {
 		kubectl(fresh, "create", "clusterrolebinding", "viewer", "--clusterrole=muster-viewer", "--user=viewer")
 		kubectl(fresh, "create", "clusterrolebinding", "editor", "--clusterrole=muster-editor", "--user=editor")
-		can := func(user string, request ...string) bool {
-			_, err := fresh.Kubectl(append([]string{"auth", "can-i", "--all-namespaces", "--as", user}, request...)...)
-			return err == nil
+		can := func(user, verb, resource string) bool {
+			parsed := schema.ParseGroupResource(resource)
+			review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+				User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: parsed.Group, Resource: parsed.Resource},
+			}}
+			Expect(fresh.Create(ctx, review)).To(Succeed())
+			return review.Status.Allowed
 		}
-		Eventually(can).WithArguments("editor", "list", "manifestworks").Should(BeTrue())
+		Eventually(can).WithArguments("editor", "list", placements).Should(BeTrue())
 		for _, definition := range manifests.HubCRDs() {
 			crd, err := definition.Parse()
 			Expect(err).NotTo(HaveOccurred())

@@ -49,6 +49,14 @@ func kubectl(cluster *harness.Cluster, args ...string) string {
 	return output
 }
 
+// refusal returns the output of a command that must fail.
+func refusal(cluster *harness.Cluster, args ...string) string {
+	GinkgoHelper()
+	output, err := cluster.Kubectl(args...)
+	Expect(err).To(HaveOccurred(), output)
+	return output
+}
+
 func applyYAML(cluster *harness.Cluster, text string) {
 	GinkgoHelper()
 	Expect(cluster.ApplyYAML(text)).Error().NotTo(HaveOccurred())

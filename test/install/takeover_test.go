@@ -141,7 +141,7 @@ var _ = Describe("taking over a KMM-hub", Ordered, func() {
 	})
 
 	It("is what install and the hub ask for", func(ctx SpecContext) {
-		Expect(kmmHub.Kubectl("muster", "install")).Error().To(MatchError(ContainSubstring("install --take-over")))
+		Expect(refusal(kmmHub, "muster", "install")).To(ContainSubstring("install --take-over"))
 
 		objects, err := charts.Hub{}.Objects()
 		Expect(err).NotTo(HaveOccurred())
@@ -152,8 +152,8 @@ var _ = Describe("taking over a KMM-hub", Ordered, func() {
 	})
 
 	It("names all of KMM-hub that still acts, and changes nothing", func(ctx SpecContext) {
-		Expect(kmmHub.Kubectl("muster", "install", "--take-over")).Error().To(MatchError(And(
-			ContainSubstring("scale deployment kmm-controller"), ContainSubstring("holds Lease"), ContainSubstring("validatingwebhookconfiguration kmm-webhook"))))
+		Expect(refusal(kmmHub, "muster", "install", "--take-over")).To(And(
+			ContainSubstring("scale deployment kmm-controller"), ContainSubstring("holds Lease"), ContainSubstring("validatingwebhookconfiguration kmm-webhook")))
 		Expect(getCRD(ctx, kmmHub, crds.ManagedClusterModules).Generation).To(BeEquivalentTo(1))
 		Expect(work(ctx, "tagged")).To(Equal(before["tagged"]))
 	})
