@@ -82,7 +82,7 @@ func checkStopped(ctx context.Context, c client.Client) error {
 		}
 	}
 	for _, lease := range leases.Items {
-		if held(&lease) {
+		if isHeld(&lease) {
 			errs = append(errs, fmt.Errorf("it holds Lease %s/%s, which expires %d s after it stops", lease.Namespace, lease.Name, *lease.Spec.LeaseDurationSeconds))
 		}
 	}

@@ -36,20 +36,34 @@ type Side struct {
 	Name string
 	// objects renders all that the chart can hold. Only the names matter.
 	objects func() ([]*unstructured.Unstructured, error)
-	// held are the definitions of the kinds on which it may hold a finalizer.
-	held []manifests.CRD
+	// held are the resources on which it may hold a finalizer.
+	held []string
 }
 
 // HubSide is what Hub installs.
 func HubSide() Side {
 	values := charts.Hub{Pod: charts.Pod{Image: "any"}}
-	return Side{charts.HubName, values.Objects, slices.Concat(manifests.HubCRDs(), manifests.AddOnCRDs())}
+	held := []string{"managedclusters.cluster.open-cluster-management.io", "managedclusteraddons.addon.open-cluster-management.io"}
+	for _, name := range names(manifests.HubCRDs()) {
+		if !strings.HasSuffix(name, ".open-cluster-management.io") {
+			held = append(held, name)
+		}
+	}
+	return Side{charts.HubName, values.Objects, held}
 }
 
 // AgentSide is what Agent installs.
 func AgentSide() Side {
 	values := charts.Agent{Pod: charts.Pod{Image: "any"}, ClusterName: "any"}
-	return Side{charts.AgentName, values.Objects, manifests.SpokeCRDs()}
+	return Side{charts.AgentName, values.Objects, names(manifests.SpokeCRDs())}
+}
+
+func names(definitions []manifests.CRD) []string {
+	var found []string
+	for _, definition := range definitions {
+		found = append(found, definition.Name)
+	}
+	return found
 }
 
 // Uninstall stops the program and deletes its chart's objects. CRDs, their objects and the namespace stay, so that
@@ -103,8 +117,8 @@ func (s Side) Stop(ctx context.Context, config *rest.Config, out io.Writer) erro
 		return err
 	}
 	var errs []error
-	for _, definition := range s.held {
-		errs = append(errs, release(ctx, c, definition, out))
+	for _, resource := range s.held {
+		errs = append(errs, release(ctx, c, resource, out))
 	}
 	return errors.Join(errs...)
 }
@@ -123,20 +137,20 @@ func (s Side) signOfLife(ctx context.Context, c client.Client) (string, error) {
 	}
 	lease := &coordinationv1.Lease{}
 	err := c.Get(ctx, client.ObjectKey{Namespace: wire.SystemNamespace, Name: s.Name}, lease)
-	if err != nil || !held(lease) {
+	if err != nil || !isHeld(lease) {
 		return "", client.IgnoreNotFound(err)
 	}
 	return wire.Message(*lease.Spec.HolderIdentity) + " holds the leader's Lease", nil
 }
 
-func held(lease *coordinationv1.Lease) bool {
+func isHeld(lease *coordinationv1.Lease) bool {
 	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
 	return ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < duration
 }
 
 // release removes Muster's finalizers from every object of one kind.
-func release(ctx context.Context, c client.Client, definition manifests.CRD, out io.Writer) error {
-	gvk, err := c.RESTMapper().KindFor(schema.ParseGroupResource(definition.Name).WithVersion(""))
+func release(ctx context.Context, c client.Client, resource string, out io.Writer) error {
+	gvk, err := c.RESTMapper().KindFor(schema.ParseGroupResource(resource).WithVersion(""))
 	if meta.IsNoMatchError(err) {
 		return nil
 	} else if err != nil {
@@ -145,7 +159,7 @@ func release(ctx context.Context, c client.Client, definition manifests.CRD, out
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(gvk)
 	if err := c.List(ctx, list); err != nil {
-		return fmt.Errorf("listing %s: %w", definition.Name, err)
+		return fmt.Errorf("listing %s: %w", resource, err)
 	}
 	var group errgroup.Group
 	group.SetLimit(concurrentWrites)
