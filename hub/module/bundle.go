@@ -72,6 +72,8 @@ func bundle(module *kmmv1.Module, forAgent bool) *kind.Bundle {
 		},
 	}
 	if !forAgent {
+		// A klusterlet's server-side apply could never remove a field that it first wrote for KMM-hub, by an update.
+		work.ManifestConfigs[0].UpdateStrategy = &workv1.UpdateStrategy{Type: workv1.UpdateStrategyTypeUpdate}
 		// The role outlasts the work, or the klusterlet could lose its right to delete the Module before using it.
 		role := klusterletRole()
 		work.Workload.Manifests = append(work.Workload.Manifests, kind.Manifest(role))

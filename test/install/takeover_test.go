@@ -183,6 +183,8 @@ var _ = Describe("taking over a KMM-hub", Ordered, func() {
 		Eventually(work).WithArguments(ctx, "tagged").Should(HaveField("Generation", BeNumerically(">", 1)))
 		rewritten := work(ctx, "tagged")
 		Expect(rewritten.UID).To(Equal(before["tagged"].UID))
+		// Only so does a klusterlet drop a field that it wrote before the takeover.
+		Expect(rewritten.Spec.ManifestConfigs[0].UpdateStrategy.Type).To(Equal(workv1.UpdateStrategyTypeUpdate))
 		var module kmmv1.Module
 		Expect(json.Unmarshal(rewritten.Spec.Workload.Manifests[0].Raw, &module)).To(Succeed())
 		Expect(module.Spec.ModuleLoader.Container.KernelMappings).To(ConsistOf(HaveField("Regexp", `^6\.`)))
