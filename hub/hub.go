@@ -13,10 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"muster.dev/muster/hub/addon"
 	"muster.dev/muster/hub/delivery"
 	"muster.dev/muster/hub/fleet"
 	"muster.dev/muster/hub/images"
 	"muster.dev/muster/hub/kinds"
+	"muster.dev/muster/hub/membership"
 )
 
 // Options are the hub's settings.
@@ -24,7 +26,9 @@ type Options struct {
 	// Workers bounds the concurrent writes of works.
 	Workers int
 	Images  images.Options
-	Clock   clock.WithTickerAndDelayedExecution
+	// AgentImage is what the OCM add-on deploys.
+	AgentImage string
+	Clock      clock.WithTickerAndDelayedExecution
 }
 
 // DefaultOptions are the settings that ship.
@@ -55,6 +59,12 @@ func (o *Options) NewManager(ctx context.Context, config *rest.Config, options m
 	}
 	moduleImages, err := images.NewService(ctx, mgr, o.Clock, o.Images)
 	if err != nil {
+		return nil, err
+	}
+	if err := membership.Add(ctx, mgr, clusters, o.Clock); err != nil {
+		return nil, err
+	}
+	if err := addon.Add(mgr, clusters, o.AgentImage); err != nil {
 		return nil, err
 	}
 	return mgr, delivery.Add(mgr, delivery.Options{Kinds: kinds.All(moduleImages), Fleet: clusters, Clock: o.Clock, Workers: o.Workers})

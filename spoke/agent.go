@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"muster.dev/muster/spoke/acl"
+	"muster.dev/muster/spoke/credential"
 	"muster.dev/muster/spoke/heartbeat"
 	"muster.dev/muster/spoke/modules"
 	"muster.dev/muster/spoke/nodes"
@@ -28,6 +29,10 @@ type Options struct {
 	Hub *rest.Config
 	// Target, if set, is the cluster to manage. The one that the agent runs on then only elects its leader.
 	Target *rest.Config
+	// ReloadHub, if set, reads Hub again, so that a rotated credential needs no restart.
+	ReloadHub func() (*rest.Config, error)
+	// ProxyCA, in PEM, is trusted on the way to the hub.
+	ProxyCA []byte
 	// WorkNamespace holds the cluster's works on the hub. It defaults to ClusterName.
 	WorkNamespace string
 	// HeartbeatInterval is how often the hub hears from the agent. It waits for four before it counts it offline.
@@ -63,26 +68,34 @@ func (o *Options) NewManager(ctx context.Context, config *rest.Config, options m
 		return nil, err
 	}
 	options.Cache.ByObject = map[client.Object]cache.ByObject{
-		&corev1.Node{}: {Transform: nodes.Trim},
+		&corev1.Node{}:      {Transform: nodes.Trim},
+		&corev1.ConfigMap{}: heartbeat.HoldCache(),
 	}
 	mgr, err := manager.New(config, options)
 	if err != nil {
 		return nil, err
 	}
-	applier, err := work.Add(mgr, work.Options{Settings: o.Work, Hub: o.Hub, Namespace: o.workNamespace(), Clock: o.Clock})
+	// The hub times the credential, so it keeps real time whatever o.Clock says.
+	hub, err := credential.Add(mgr, credential.Options{
+		Hub: o.Hub, Reload: o.ReloadHub, ProxyCA: o.ProxyCA, Spoke: config, Clock: clock.RealClock{},
+	})
+	if err != nil {
+		return nil, err
+	}
+	applier, err := work.Add(mgr, work.Options{Settings: o.Work, Hub: hub, Namespace: o.workNamespace(), Clock: o.Clock})
 	if err != nil || o.Work.Class != "" {
 		return mgr, err
 	}
-	return mgr, o.addMainDuties(ctx, mgr, applier)
+	return mgr, o.addMainDuties(ctx, mgr, hub, applier)
 }
 
 func (o *Options) workNamespace() string { return cmp.Or(o.WorkNamespace, o.ClusterName) }
 
 // addMainDuties adds what only a cluster's main agent does.
-func (o *Options) addMainDuties(ctx context.Context, mgr manager.Manager, applier *work.Applier) error {
+func (o *Options) addMainDuties(ctx context.Context, mgr manager.Manager, hub *rest.Config, applier *work.Applier) error {
 	// The hub times the heartbeat, so it keeps real time whatever o.Clock says.
 	if err := heartbeat.Add(mgr, heartbeat.Options{
-		Hub: o.Hub, ClusterName: o.ClusterName, WorkNamespace: o.workNamespace(), Interval: o.HeartbeatInterval, Clock: clock.RealClock{},
+		Hub: hub, ClusterName: o.ClusterName, WorkNamespace: o.workNamespace(), Interval: o.HeartbeatInterval, Clock: clock.RealClock{},
 		After: applier.FirstPassDone(),
 	}); err != nil {
 		return err

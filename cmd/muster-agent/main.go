@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"os"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -33,8 +34,10 @@ func main() {
 	cobra.CheckErr(command.MarkFlagRequired("hub-kubeconfig"))
 
 	program.Main(command, func(ctx context.Context, config *rest.Config, common manager.Options) (manager.Manager, error) {
+		options.ReloadHub = func() (*rest.Config, error) { return program.LoadConfig(hubKubeconfig) }
+		options.ProxyCA = []byte(os.Getenv("MUSTER_PROXY_CA"))
 		var err error
-		if options.Hub, err = program.LoadConfig(hubKubeconfig); err != nil {
+		if options.Hub, err = options.ReloadHub(); err != nil {
 			return nil, err
 		}
 		if targetKubeconfig != "" {

@@ -23,5 +23,6 @@ func NewCommand() *cobra.Command {
 	hub.AddFlags(root.PersistentFlags())
 	root.AddCommand(newSandboxCommand())
 	root.AddCommand(newInstallCommand(hub), newUninstallCommand(hub))
+	root.AddCommand(newJoinCommand(hub), newUnjoinCommand(hub))
 	return root
 }

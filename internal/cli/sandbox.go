@@ -33,6 +33,7 @@ func newSandboxCommand() *cobra.Command {
 		newComponentCommand("start", "Start a stopped component and wait until it is ready", "Started", (*sandbox.Sandbox).Start),
 		newSandboxDownCommand(),
 		newServeCommand("serve-etcd HEALTH_ADDRESS", etcd.Run),
+		newServeCommand("serve-ocm DIR", sandbox.ServeOCM),
 		newServeCommand("serve-nodes KUBECONFIG", func(ctx context.Context, kubeconfig string) error {
 			config, err := program.LoadConfig(kubeconfig)
 			if err != nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -59,6 +60,9 @@ func (o *Options) validate() error {
 	if o.ValidFor != 0 && (o.ValidFor < minValidFor || o.ValidFor > maxValidFor) {
 		return fmt.Errorf("the hand-over credential must be valid for between %v and %v, not %v", minValidFor, maxValidFor, o.ValidFor)
 	}
+	if server, err := url.Parse(o.HubServer); o.HubServer != "" && (err != nil || server.Scheme != "https" || server.Host == "") {
+		return fmt.Errorf("the hub's server must be an https:// URL, not %q", o.HubServer)
+	}
 	return metavalidation.ValidateLabels(o.Labels, field.NewPath("labels")).ToAggregate()
 }
 
@@ -67,6 +71,9 @@ func (o *Options) validate() error {
 func Register(ctx context.Context, config *rest.Config, options Options) ([]byte, error) {
 	if err := options.validate(); err != nil {
 		return nil, err
+	}
+	if config.Insecure {
+		return nil, errors.New("your kubeconfig skips TLS verification, so it has no certificate authority by which the agent could know the hub")
 	}
 	hub, err := client.New(config, client.Options{Scheme: api.NewScheme()})
 	if err != nil {

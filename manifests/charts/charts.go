@@ -53,6 +53,8 @@ type Proxy struct {
 	HTTPProxy  string `json:"httpProxy,omitempty"`
 	HTTPSProxy string `json:"httpsProxy,omitempty"`
 	NoProxy    string `json:"noProxy,omitempty"`
+	// CABundle, in PEM, is trusted by the agent, besides the hub's own authority, on its way to the hub.
+	CABundle string `json:"caBundle,omitempty"`
 }
 
 // Hub holds the values of the hub's chart.

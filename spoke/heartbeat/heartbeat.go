@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
@@ -63,6 +64,14 @@ type heartbeat struct {
 	changed chan struct{}
 	// lease is what the last beat wrote, or nil if that beat failed.
 	lease *coordinationv1.Lease
+}
+
+// HoldCache is how the manager should cache ConfigMaps: the site's hold, and no other.
+func HoldCache() cache.ByObject {
+	return cache.ByObject{
+		Namespaces: map[string]cache.Config{wire.SystemNamespace: {}},
+		Field:      fields.OneTermEqualSelector("metadata.name", wire.HoldName),
+	}
 }
 
 // Add makes the manager's leader send heartbeats.

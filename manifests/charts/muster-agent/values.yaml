@@ -21,6 +21,8 @@ proxy:
   httpProxy: ""
   httpsProxy: ""
   noProxy: ""
+  # PEM certificates to trust, besides the hub's own authority, on the way to the hub.
+  caBundle: ""
 extraArgs: []
 # On the host's network the agent runs before the pod network does, which may be waiting for a driver.
 hostNetwork: true

@@ -66,6 +66,9 @@ spec:
             - {name: HTTP_PROXY, value: {{ quote .Values.proxy.httpProxy }}}
             - {name: HTTPS_PROXY, value: {{ quote .Values.proxy.httpsProxy }}}
             - {name: NO_PROXY, value: {{ printf "$(KUBERNETES_SERVICE_HOST),%s" .Values.proxy.noProxy | quote }}}
+            {{- with .Values.proxy.caBundle }}
+            - {name: MUSTER_PROXY_CA, value: {{ quote . }}}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: {{ .Values.ports.metrics }}}
             - {name: health, containerPort: {{ .Values.ports.health }}}

@@ -176,6 +176,16 @@ rules:
   - watch
 - apiGroups:
   - ""
+  resourceNames:
+  - muster-hub-credential
+  resources:
+  - secrets
+  verbs:
+  - create
+  - get
+  - patch
+- apiGroups:
+  - ""
   resources:
   - serviceaccounts
   verbs:

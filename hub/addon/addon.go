@@ -1,0 +1,114 @@
+// Package addon serves Muster as an OCM add-on: it deploys the agent through a cluster's klusterlet, has it
+// registered, and reports its health. The agent's rights, and the add-on's removal, are package membership's.
+package addon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"open-cluster-management.io/addon-framework/pkg/addonmanager"
+	"open-cluster-management.io/addon-framework/pkg/agent"
+	"open-cluster-management.io/addon-framework/pkg/utils"
+	addonv1beta1 "open-cluster-management.io/api/addon/v1beta1"
+	addonclient "open-cluster-management.io/api/client/addon/clientset/versioned"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"muster.dev/muster/api/wire"
+	"muster.dev/muster/hub/fleet"
+	"muster.dev/muster/hub/membership"
+	"muster.dev/muster/manifests/charts"
+)
+
+// The add-on announces itself, and the framework keeps its status and that of each cluster's instance.
+// +kubebuilder:rbac:groups=addon.open-cluster-management.io,resources=clustermanagementaddons,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups=addon.open-cluster-management.io,resources=managedclusteraddons,verbs=get;list;watch;update
+// +kubebuilder:rbac:groups=addon.open-cluster-management.io,resources=clustermanagementaddons/status;managedclusteraddons/status,verbs=patch
+// +kubebuilder:rbac:groups=addon.open-cluster-management.io,resources=addondeploymentconfigs,verbs=get;list;watch
+// The agent travels in a work that its ManagedClusterAddOn owns.
+// +kubebuilder:rbac:groups=work.open-cluster-management.io,resources=manifestworks,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=addon.open-cluster-management.io,resources=managedclusteraddons/finalizers,verbs=update
+
+type addOn struct {
+	registry *fleet.Registry
+	configs  utils.AddOnDeploymentConfigGetter
+	image    string
+}
+
+// Add makes the manager's leader serve the add-on, with the given agent image, if the hub has OCM's add-on API.
+func Add(mgr manager.Manager, registry *fleet.Registry, image string) error {
+	if served, err := membership.ServesAddOns(mgr.GetRESTMapper()); err != nil || !served {
+		return err
+	}
+	addOns, err := addonclient.NewForConfig(mgr.GetConfig())
+	if err != nil {
+		return err
+	}
+	framework, err := addonmanager.New(mgr.GetConfig())
+	if err != nil {
+		return err
+	}
+	if err := framework.AddAgent(&addOn{registry: registry, configs: utils.NewAddOnDeploymentConfigGetter(addOns), image: image}); err != nil {
+		return err
+	}
+	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		select {
+		case <-registry.Synced():
+		case <-ctx.Done():
+			return nil
+		}
+		if err := errors.Join(announce(ctx, mgr.GetClient()), framework.Start(ctx)); err != nil {
+			return fmt.Errorf("starting the add-on: %w", err)
+		}
+		registry.Subscribe(func(cluster string) { framework.Trigger(cluster, wire.AddOnName) })
+		<-ctx.Done()
+		return nil
+	}))
+}
+
+// announce leaves an existing ClusterManagementAddOn alone: its install strategy and defaults are the user's. It is in
+// no chart, because deleting it with a release would delete every agent.
+func announce(ctx context.Context, hub client.Client) error {
+	return client.IgnoreAlreadyExists(hub.Create(ctx, &addonv1beta1.ClusterManagementAddOn{
+		ObjectMeta: metav1.ObjectMeta{Name: wire.AddOnName},
+		Spec: addonv1beta1.ClusterManagementAddOnSpec{
+			AddOnMeta: addonv1beta1.AddOnMeta{
+				DisplayName: "Muster", Description: "Kernel modules, access rules, node settings and manifests for a fleet",
+			},
+			InstallStrategy: addonv1beta1.InstallStrategy{Type: addonv1beta1.AddonInstallStrategyManual},
+		},
+	}))
+}
+
+// GetAgentAddonOptions sets no PermissionConfig: the framework's would bind the group that all clusters share.
+func (a *addOn) GetAgentAddonOptions() agent.AgentAddonOptions {
+	prober := utils.NewDeploymentProber(types.NamespacedName{Namespace: wire.SystemNamespace, Name: charts.AgentName})
+	prober.WorkProber.HealthChecker = a.checkHealth
+	return agent.AgentAddonOptions{
+		AddonName:           wire.AddOnName,
+		Registration:        &agent.RegistrationOption{Configurations: registrations, CSRApproveCheck: approve},
+		HealthProber:        prober,
+		SupportedConfigGVRs: []schema.GroupVersionResource{utils.AddOnDeploymentConfigGVR},
+		// Otherwise the first Deployment could name a registry that the cluster is not meant to pull from.
+		ConfigCheckEnabled: true,
+		AgentInstallNamespace: func(context.Context, *addonv1beta1.ManagedClusterAddOn) (string, error) {
+			return wire.SystemNamespace, nil
+		},
+	}
+}
+
+// checkHealth wants heartbeats as well as a pod, which is ready even while it cannot reach the hub.
+func (a *addOn) checkHealth(results []agent.FieldResult, managed *clusterv1.ManagedCluster, instance *addonv1beta1.ManagedClusterAddOn) error {
+	if err := utils.DeploymentAvailabilityHealthChecker(results, managed, instance); err != nil {
+		return err
+	}
+	if cluster := a.registry.Cluster(managed.Name); cluster == nil || !cluster.Online {
+		return errors.New("the agent sends no heartbeats")
+	}
+	return nil
+}
