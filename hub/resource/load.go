@@ -45,10 +45,16 @@ func load(spec *hubv1.ManagedResourceSpec, sources map[string]map[string][]byte)
 		if !found {
 			return nil, nil, fmt.Errorf("spec.secretRefs[%d]: Secret %s/%s does not exist", i, wire.SystemNamespace, source.Name)
 		}
+		before := len(l.templates)
 		for _, key := range slices.Sorted(maps.Keys(data)) {
 			if err := l.addStored(fmt.Sprintf("Secret %s, key %s", source.Name, key), data[key]); err != nil {
 				return nil, nil, err
 			}
+		}
+		// A failed `helm template` leaves an empty file, which must not remove the chart just because the bundle
+		// also has its Namespace.
+		if len(l.templates) == before && !spec.AllowEmpty {
+			return nil, nil, fmt.Errorf("spec.secretRefs[%d]: Secret %s has no objects; set spec.allowEmpty to remove those that it had", i, source.Name)
 		}
 	}
 	return l.templates, l.catalog, nil

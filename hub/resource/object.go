@@ -123,6 +123,9 @@ func checkMetadata(manifest *unstructured.Unstructured) error {
 	if version, err := schema.ParseGroupVersion(manifest.GetAPIVersion()); err != nil || version.Version == "" {
 		return errors.New("apiVersion must be a version, or group/version")
 	}
+	if len(validation.IsDNS1035Label(strings.ToLower(manifest.GetKind()))) > 0 {
+		return errors.New("kind must be one word of letters and digits")
+	}
 	if manifest.GetGenerateName() != "" {
 		return errors.New("metadata.generateName cannot be used: an object that is kept in place needs a name")
 	}

@@ -105,7 +105,9 @@ func TestRefusalsNameTheirCauseAndNoData(t *testing.T) {
 		huge.WriteString(configMap(fmt.Sprint("name: a", i), "data: {a: "+strings.Repeat("x", 450_000)+"}"))
 	}
 	for _, test := range []struct{ spec, stored, want string }{
-		{"", "# nothing\n", "the bundle has no objects; set spec.allowEmpty"},
+		{"secretRefs: []", "", "the bundle has no objects; set spec.allowEmpty"},
+		{"manifests: [{apiVersion: v1, kind: Namespace, metadata: {name: a}}]", "# nothing\n", "Secret bundle has no objects; set spec.allowEmpty"},
+		{"", manifest("v1", "'Secret '", "name: a", "stringData: {a: hunter2}"), at + "kind must be one word"},
 		{"secretRefs: [{name: other}]", "", "spec.secretRefs[0]: Secret muster-system/other does not exist"},
 		{"", configMap("name: a", "") + "---\na: b: hunter2", "Secret bundle, key all.yaml: document 2: line 4: mapping values"},
 		{"", configMap("", ""), at + "metadata.name must be set"},

@@ -107,6 +107,9 @@ func TestAKindThatEndsInListIsAnObject(t *testing.T) {
 
 func TestErrorsSayWhereAndQuoteNothing(t *testing.T) {
 	for text, want := range map[string]string{
+		header + "a:\n\tb: hunter2":                    "document 1: line 4: found character that cannot start any token; line 4 is indented with a tab",
+		"a:\u00a0hunter2\n" + header:                   "document 1: line 2: mapping values are not allowed in this context; line 1 has a no-break space",
+		"```yaml\n" + header:                           "document 1: found character that cannot start any token; line 1 is a Markdown fence",
 		"hunter2":                                      "document 1: not a Kubernetes object",
 		"password: hunter2":                            "document 1: kind is missing",
 		second + "---\nkind: hunter2":                  "document 2: apiVersion is missing",

@@ -28,11 +28,31 @@ func (r *Reader) yamlValues(text []byte) func() (any, error) {
 			// This is the one error of the parser that quotes its input.
 			return nil, errors.New("an alias has no anchor; quote a value that starts with *")
 		case err != nil:
-			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, explain(text, strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 		converter := converter{reader: r, values: input.delimiters}
 		return converter.value(document.Content[0], 0)
 	}
+}
+
+// explain adds to a syntax error the causes that pasting leaves and an editor hides. The parser often notices them
+// a line late, and gives no number for the first line.
+func explain(text []byte, problem string) error {
+	noticed := 1
+	_, _ = fmt.Sscanf(problem, "line %d:", &noticed)
+	number := 0
+	for line := range bytes.Lines(text) {
+		switch number++; {
+		case number < noticed-1 || number > noticed+1:
+		case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
+			return fmt.Errorf("%s; line %d is indented with a tab", problem, number)
+		case bytes.ContainsRune(line, '\u00a0'):
+			return fmt.Errorf("%s; line %d has a no-break space", problem, number)
+		case bytes.HasPrefix(line, []byte("```")):
+			return fmt.Errorf("%s; line %d is a Markdown fence", problem, number)
+		}
+	}
+	return errors.New(problem)
 }
 
 // meteredReader stops the parser in a document that has too many values.

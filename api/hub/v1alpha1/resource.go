@@ -73,7 +73,7 @@ type ManagedResourceSpec struct {
 	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$`
 	// +optional
 	Class string `json:"class,omitempty"`
-	// AllowEmpty accepts a bundle without objects, which removes all that was delivered.
+	// AllowEmpty accepts a bundle, or one of its Secrets, without objects, and so removes those that it had.
 	// +optional
 	AllowEmpty bool `json:"allowEmpty,omitempty"`
 }

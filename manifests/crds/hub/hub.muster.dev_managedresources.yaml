@@ -65,8 +65,8 @@ spec:
               goes.
             properties:
               allowEmpty:
-                description: AllowEmpty accepts a bundle without objects, which removes
-                  all that was delivered.
+                description: AllowEmpty accepts a bundle, or one of its Secrets, without
+                  objects, and so removes those that it had.
                 type: boolean
               class:
                 description: Class hands the bundle to the extra agent of that class
