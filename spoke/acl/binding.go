@@ -74,6 +74,9 @@ func (b bindings) sync(ctx context.Context, binding *spokev1.AclBinding) (string
 	} else if err != nil {
 		return "", err
 	}
+	if err := b.hold(ctx, binding, spec.AuthMethod != ""); err != nil {
+		return "", err
+	}
 	note, err := b.syncRBAC(ctx, binding, spec, role)
 	return note, errors.Join(err, b.syncConsul(ctx, binding, spec, role))
 }
@@ -95,7 +98,7 @@ func (b bindings) syncRBAC(ctx context.Context, binding *spokev1.AclBinding, spe
 	for _, o := range want {
 		errs = append(errs, b.ensure(ctx, binding, spec.Adopt, o))
 	}
-	note := "in effect"
+	note := inEffect
 	switch {
 	case len(absent) > 0:
 		note += "; these namespaces do not exist yet: " + strings.Join(absent, ", ")

@@ -46,11 +46,14 @@ func (m methods) sync(ctx context.Context, method *spokev1.AuthMethod) (string, 
 	if err != nil {
 		return "", err
 	}
+	if err := m.hold(ctx, method, true); err != nil {
+		return "", err
+	}
 	want := api.ACLAuthMethod{
 		Type: spec.Type, Description: spec.Description,
 		DisplayName: spec.DisplayName, MaxTokenTTL: spec.MaxTokenTTL.Or(0), TokenLocality: spec.TokenLocality,
 	}
-	return "in effect", m.writeToConsul(ctx, method, spec.Adopt, func(session *consul.Session, owner consul.Owner) (string, error) {
+	return inEffect, m.writeToConsul(ctx, method, spec.Adopt, func(session *consul.Session, owner consul.Owner) (string, error) {
 		var secrets []string
 		if spec.Type == spokev1.AuthMethodKubernetes {
 			want.Config, secrets, err = m.reviewers.methodConfig(ctx, method, session, owner)

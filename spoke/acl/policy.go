@@ -51,18 +51,16 @@ func (p policies) sync(ctx context.Context, policy *spokev1.AclPolicy) (string, 
 	if err != nil {
 		return "", err
 	}
-	inConsul := p.syncConsul(ctx, policy, spec)
-	return "in effect", errors.Join(p.syncRBAC(ctx, policy, spec), inConsul)
+	if err := p.hold(ctx, policy, spec.Consul != nil); err != nil {
+		return "", err
+	}
+	// Consul goes first, which gives the roles time to catch up.
+	return inEffect, errors.Join(p.syncConsul(ctx, policy, spec), p.syncRBAC(ctx, policy, spec))
 }
 
 func (p policies) syncRBAC(ctx context.Context, policy *spokev1.AclPolicy, spec *spokev1.AclPolicySpec) error {
 	if err := grant.CheckKubernetesRules(spec); err != nil {
 		return refused(err)
-	}
-	if spec.Kubernetes != nil {
-		if err := p.hold(ctx, policy, rbacFinalizer); err != nil {
-			return err
-		}
 	}
 	if isReady(policy) {
 		return nil // later drift is for the roles to repair and report

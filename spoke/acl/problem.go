@@ -22,6 +22,9 @@ const (
 	reasonRequestFailed    = "RequestFailed"
 )
 
+// inEffect is the message of an object that is Ready.
+const inEffect = "in effect"
+
 // problem is why an object is not in effect, when a watch will tell of its end. Any other error is retried.
 type problem struct{ reason, message string }
 

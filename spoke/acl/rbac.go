@@ -75,11 +75,8 @@ func (s *site) clusterRoleOf(ctx context.Context, role *spokev1.AclRole) (*rbacv
 	return clusterRole, nil
 }
 
-// ensure makes an RBAC object or a service account exist for its owner as wanted, and gives want its UID.
+// ensure makes an RBAC object or a service account exist as wanted for an owner that is held, and gives want its UID.
 func (s *site) ensure(ctx context.Context, owner object, adopt bool, want client.Object) error {
-	if err := s.hold(ctx, owner, rbacFinalizer); err != nil {
-		return err
-	}
 	key, existing := client.ObjectKeyFromObject(want), emptyLike(want)
 	err := s.client.Get(ctx, key, existing)
 	if apierrors.IsNotFound(err) {

@@ -19,14 +19,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	spokev1 "muster.dev/muster/api/spoke/v1alpha1"
-	"muster.dev/muster/spoke/acl/consul"
-)
-
-// Each finalizer is set before the first write to its side, and so records that there may be something to remove.
-// An object that never reached Consul can be deleted without it.
-const (
-	rbacFinalizer   = "acl.muster.dev/rbac"
-	consulFinalizer = "acl.muster.dev/consul"
 )
 
 const (
@@ -99,7 +91,7 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, request reconcile.Request
 	var err error
 	if o.GetDeletionTimestamp() == nil {
 		note, err = r.sync(ctx, o)
-	} else if err = errors.Join(r.withdrawRBAC(ctx, o), r.withdrawFromConsul(ctx, o)); err == nil {
+	} else if err = r.finalize(ctx, o); err == nil {
 		return reconcile.Result{}, nil
 	}
 
@@ -122,69 +114,16 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, request reconcile.Request
 	return reconcile.Result{}, err
 }
 
-func (r *reconciler[T]) withdrawRBAC(ctx context.Context, o T) error {
-	if !controllerutil.ContainsFinalizer(o, rbacFinalizer) {
-		return nil
+// finalize undoes both sides, and lets go of each one that is done.
+func (r *reconciler[T]) finalize(ctx context.Context, o T) error {
+	var done []string
+	inRBAC := r.removeRBAC(ctx, o)
+	if inRBAC == nil {
+		done = append(done, rbacFinalizer)
 	}
-	if err := r.removeRBAC(ctx, o); err != nil {
-		return err
+	inConsul := r.removeFromConsul(ctx, o)
+	if inConsul == nil {
+		done = append(done, consulFinalizer)
 	}
-	return r.setFinalizer(ctx, o, controllerutil.RemoveFinalizer, rbacFinalizer)
-}
-
-// writeToConsul runs ensure once the object is held for it, and records the ID that it returns.
-func (s *site) writeToConsul(ctx context.Context, o object, adopt bool, ensure func(*consul.Session, consul.Owner) (string, error)) error {
-	session, err := s.session()
-	if err != nil {
-		return err
-	}
-	if err := s.hold(ctx, o, consulFinalizer); err != nil {
-		return err
-	}
-	status := o.AclStatus()
-	status.ConsulID, err = ensure(session, consul.Owner{Key: keyOf(o), ID: status.ConsulID, Adopt: adopt})
-	return err
-}
-
-// withdrawFromConsul removes what the object may have in Consul.
-func (s *site) withdrawFromConsul(ctx context.Context, o object) error {
-	if !controllerutil.ContainsFinalizer(o, consulFinalizer) {
-		return nil
-	}
-	session, err := s.session()
-	if err != nil {
-		return err
-	}
-	if err := session.Remove(ctx, consul.Owner{Key: keyOf(o), ID: o.AclStatus().ConsulID}); err != nil {
-		return err
-	}
-	o.AclStatus().ConsulID = ""
-	return s.setFinalizer(ctx, o, controllerutil.RemoveFinalizer, consulFinalizer)
-}
-
-// session returns the Consul session, or a problem whose end the watcher will tell of.
-func (s *site) session() (*consul.Session, error) {
-	session, err := s.watcher.Session()
-	if failure, ok := errors.AsType[*consul.Error](err); ok {
-		return nil, &problem{reason: failure.Reason, message: failure.Message}
-	}
-	return session, err
-}
-
-func (s *site) hold(ctx context.Context, o object, finalizer string) error {
-	return s.setFinalizer(ctx, o, controllerutil.AddFinalizer, finalizer)
-}
-
-func (s *site) setFinalizer(ctx context.Context, o object, change func(client.Object, string) bool, finalizer string) error {
-	// The answer goes into a copy, so that it does not undo what this pass has put in the status.
-	changed := o.DeepCopyObject().(client.Object)
-	if !change(changed, finalizer) {
-		return nil
-	}
-	if err := s.client.Patch(ctx, changed, client.MergeFromWithOptions(o, client.MergeFromWithOptimisticLock{})); err != nil {
-		return err
-	}
-	o.SetFinalizers(changed.GetFinalizers())
-	o.SetResourceVersion(changed.GetResourceVersion())
-	return nil
+	return errors.Join(inRBAC, inConsul, r.setFinalizers(ctx, o, controllerutil.RemoveFinalizer, done...))
 }

@@ -83,8 +83,11 @@ func (r roles) sync(ctx context.Context, role *spokev1.AclRole) (string, error) 
 	if err != nil {
 		return "", err
 	}
+	if err := r.hold(ctx, role, spec.Consul != nil || len(listed.inConsul) > 0); err != nil {
+		return "", err
+	}
 	clusterRole := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: r.rbacName(role.Name)}, Rules: listed.rules}
-	return "in effect", errors.Join(
+	return inEffect, errors.Join(
 		listed.lacking,
 		r.prune(ctx, role, []client.Object{clusterRole}, &rbacv1.ClusterRoleList{}),
 		r.ensure(ctx, role, spec.Adopt, clusterRole),

@@ -66,7 +66,11 @@ var _ = Describe("Consul", func() {
 				shop.binding.patch("role: other").ready()
 				Expect(consulRules("spoke-1_shop")()).To(ConsistOf(HaveField("BindName", "spoke-1_other")))
 			}),
-			Entry("when the auth method is deleted", func() { shop.method.remove() }),
+			Entry("when the auth method is deleted", func() {
+				shouting := login("SHOP", "web")
+				shop.method.remove()
+				Eventually(write).WithArguments(shouting, "shop/a").Should(beLoggedOut)
+			}),
 		)
 
 		It("gives logins their rights back when a deleted policy returns", func() {

@@ -29,9 +29,17 @@ func (s *Session) EnsureMethod(ctx context.Context, owner Owner, want api.ACLAut
 	return methods.ensure(ctx, s, owner, &want, secrets...)
 }
 
+// removeMethod also deletes the tokens that Consul misses, because their logins spelled the method in another case.
+func (s *Session) removeMethod(ctx context.Context, owner Owner) error {
+	if gone, err := methods.remove(ctx, s, owner); !gone {
+		return err
+	}
+	return s.deleteLogins(ctx, Name(s.cluster, owner.Name), api.ACLTokenFilterOptions{})
+}
+
 // MethodConfig returns the config of the owner's auth method, or nil if it has none.
 func (s *Session) MethodConfig(ctx context.Context, owner Owner) (map[string]any, error) {
-	existing, method, err := methods.find(ctx, s, owner)
+	existing, method, err := methods.find(ctx, s, Name(s.cluster, owner.Name), owner.ID)
 	if err != nil || method == nil || !s.owns(owner, *existing) {
 		return nil, s.report(err)
 	}

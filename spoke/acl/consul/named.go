@@ -48,7 +48,7 @@ func (n *named[T]) ensure(ctx context.Context, s *Session, owner Owner, want *T,
 				return created, err
 			}
 		}
-		existing, object, err := n.find(ctx, s, owner)
+		existing, object, err := n.find(ctx, s, Name(s.cluster, owner.Name), owner.ID)
 		switch {
 		case err != nil:
 			return header{}, err
@@ -63,22 +63,22 @@ func (n *named[T]) ensure(ctx context.Context, s *Session, owner Owner, want *T,
 	}, secrets...)
 }
 
-func (n *named[T]) remove(ctx context.Context, s *Session, owner Owner) error {
-	existing, _, err := n.find(ctx, s, owner)
+// remove deletes the owner's object, and reports whether its name is now free.
+func (n *named[T]) remove(ctx context.Context, s *Session, owner Owner) (bool, error) {
+	existing, _, err := n.find(ctx, s, Name(s.cluster, owner.Name), owner.ID)
 	if err != nil || existing == nil || !s.owns(owner, *existing) {
-		return err
+		return err == nil && existing == nil, err
 	}
 	log.FromContext(ctx).V(1).Info("Deleting from Consul", n.noun, existing.name)
 	_, err = n.delete(s.acl, *existing, writing(ctx))
-	return err
+	return err == nil, err
 }
 
-// find returns the object that has the owner's name, or else only the header of the one that has its ID.
+// find returns the object that has the name, or else only the header of the one that has the ID.
 //
 // Only a successful list proves absence: Consul answers 403 "ACL not found" both for a missing policy and for an
 // expired token.
-func (n *named[T]) find(ctx context.Context, s *Session, owner Owner) (*header, *T, error) {
-	name := Name(s.cluster, owner.Name)
+func (n *named[T]) find(ctx context.Context, s *Session, name, id string) (*header, *T, error) {
 	object, _, err := n.read(s.acl, name, reading(ctx))
 	if object != nil {
 		return new(n.header(object)), object, nil
@@ -93,7 +93,7 @@ func (n *named[T]) find(ctx context.Context, s *Session, owner Owner) (*header, 
 	}
 	at := slices.IndexFunc(listed, func(h header) bool { return strings.EqualFold(h.name, name) })
 	if at < 0 && n.refusesDuplicates { // the kinds that have real IDs, and can be renamed
-		at = slices.IndexFunc(listed, func(h header) bool { return h.id == owner.ID })
+		at = slices.IndexFunc(listed, func(h header) bool { return h.id == id })
 	}
 	if at < 0 {
 		return nil, nil, nil

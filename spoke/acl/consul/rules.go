@@ -109,21 +109,31 @@ func (s *Session) endLogins(ctx context.Context, rule *api.ACLBindingRule) error
 			return err
 		}
 	}
-	tokens, _, err := s.acl.TokenListFiltered(api.ACLTokenFilterOptions{AuthMethod: rule.AuthMethod}, reading(ctx))
+	existing, _, err := roles.find(ctx, s, role, "")
+	if err != nil || existing == nil { // tokens link to a role by ID, and lose it for good with the role
+		return err
+	}
+	return s.deleteLogins(ctx, rule.AuthMethod, api.ACLTokenFilterOptions{Role: existing.id})
+}
+
+// deleteLogins deletes those of the filtered tokens that an auth method issued.
+//
+// Consul's own filter by method will not do. A login may spell the method in any case, its token keeps that
+// spelling, and the filter finds only one.
+func (s *Session) deleteLogins(ctx context.Context, method string, filter api.ACLTokenFilterOptions) error {
+	tokens, _, err := s.acl.TokenListFiltered(filter, reading(ctx))
 	if err != nil {
 		return err
 	}
+	tokens = slices.DeleteFunc(tokens, func(token *api.ACLTokenListEntry) bool { return !strings.EqualFold(token.AuthMethod, method) })
 	for _, token := range tokens {
-		hasRole := slices.ContainsFunc(token.Roles, func(link *api.ACLLink) bool { return strings.EqualFold(link.Name, role) })
-		// A token spells its auth method as the login did.
-		if !hasRole || !strings.EqualFold(token.AuthMethod, rule.AuthMethod) {
-			continue
-		}
 		if _, err := s.acl.TokenDelete(token.AccessorID, writing(ctx)); err != nil {
 			return err
 		}
 	}
-	log.FromContext(ctx).Info("Ended Consul logins", "authMethod", rule.AuthMethod, "role", role)
+	if len(tokens) > 0 {
+		log.FromContext(ctx).Info("Ended Consul logins", "authMethod", method, "count", len(tokens))
+	}
 	return nil
 }
 

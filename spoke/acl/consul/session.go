@@ -153,11 +153,11 @@ func (s *Session) Remove(ctx context.Context, owner Owner) error {
 	var err error
 	switch owner.Kind {
 	case spokev1.AclPolicyKind:
-		err = policies.remove(ctx, s, owner)
+		_, err = policies.remove(ctx, s, owner)
 	case spokev1.AclRoleKind:
-		err = roles.remove(ctx, s, owner)
+		_, err = roles.remove(ctx, s, owner)
 	case spokev1.AuthMethodKind:
-		err = methods.remove(ctx, s, owner)
+		err = s.removeMethod(ctx, owner)
 	case spokev1.AclBindingKind:
 		err = s.removeRules(ctx, owner)
 	}
