@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -15,8 +14,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
 
 	"muster.dev/muster/internal/sandbox/process"
 )
@@ -29,7 +26,7 @@ type Component struct {
 	Env []string `json:",omitempty"`
 	// Cluster is the cluster that it serves or runs on, if any.
 	Cluster string `json:",omitempty"`
-	// Probe is a URL that answers 200 once it is ready. Without one, it is ready at once.
+	// Probe is a URL that answers 200 once it is ready.
 	Probe string `json:",omitempty"`
 	// Metrics is the URL of its Prometheus metrics.
 	Metrics string `json:",omitempty"`
@@ -75,6 +72,11 @@ func (s *Sandbox) Component(name string) (Component, error) {
 // Pid returns a component's process id, and whether it is running.
 func (s *Sandbox) Pid(name string) (int, bool) { return s.record(name).Pid() }
 
+func (s *Sandbox) running(name string) bool {
+	_, running := s.Pid(name)
+	return running
+}
+
 func (s *Sandbox) record(name string) process.Record {
 	return process.Record(s.StatePath(name + ".process"))
 }
@@ -86,15 +88,16 @@ func (s *Sandbox) Start(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if _, running := s.Pid(Etcd); !running && name != Etcd {
+	if !s.running(Etcd) && name != Etcd {
 		return fmt.Errorf("the sandbox in %s is down", s.Dir)
 	}
 	if err := s.ensure(ctx, c); err != nil || name != s.Cluster(c.Cluster).APIServer() {
 		return err
 	}
 	for _, leader := range s.Components {
-		if leader.Cluster == c.Cluster && leader.Lease != "" {
-			if err := s.revive(ctx, leader); err != nil {
+		// Stopping a component removes its pid file, so one that has the file is meant to run.
+		if _, err := os.Stat(s.Path(leader.Name + ".pid")); err == nil && leader.Cluster == c.Cluster && leader.Lease != "" {
+			if err := s.ensure(ctx, leader); err != nil {
 				return err
 			}
 		}
@@ -138,8 +141,6 @@ func (s *Sandbox) startAll(ctx context.Context, names ...string) error {
 	return group.Wait()
 }
 
-var errExited = errors.New("it exited")
-
 func (s *Sandbox) ensure(ctx context.Context, c Component) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
@@ -148,21 +149,36 @@ func (s *Sandbox) ensure(ctx context.Context, c Component) error {
 		return err
 	}
 	defer unlock()
-	if c.Lease != "" {
-		err = s.ensureLeader(ctx, c)
-	} else if err = s.spawn(ctx, c); err == nil {
-		err = s.await(ctx, c, s.probe)
-	}
-	if err != nil {
+	if err := s.launch(ctx, c); err != nil {
 		return fmt.Errorf("starting %s: %w%s", c.Name, err, s.logExcerpt(c.Name))
 	}
 	return nil
 }
 
-func (s *Sandbox) spawn(ctx context.Context, c Component) error {
-	if _, running := s.Pid(c.Name); running {
-		return nil
+func (s *Sandbox) launch(ctx context.Context, c Component) error {
+	ready, err := s.readiness(c)
+	if err != nil {
+		return err
 	}
+	// One that is running may be about to exit: killed a moment ago, or over a Lease that it has already lost.
+	if s.running(c.Name) {
+		if err := s.await(ctx, c, ready); !errors.Is(err, errExited) {
+			return err
+		}
+	}
+	// The last token died with its ServiceAccount if Muster has been installed anew.
+	if cluster := s.Cluster(c.Cluster); c.Name == cluster.Name && s.running(cluster.APIServer()) {
+		if err := cluster.IssueProgramKubeconfig(ctx); err != nil {
+			return err
+		}
+	}
+	if err := s.spawn(ctx, c); err != nil {
+		return err
+	}
+	return s.await(ctx, c, ready)
+}
+
+func (s *Sandbox) spawn(ctx context.Context, c Component) error {
 	log, err := s.OpenLog(c.Name)
 	if err != nil {
 		return err
@@ -176,53 +192,6 @@ func (s *Sandbox) spawn(ctx context.Context, c Component) error {
 		return err
 	}
 	return os.WriteFile(s.Path(c.Name+".pid"), []byte(strconv.Itoa(command.Process.Pid)+"\n"), 0o600)
-}
-
-// await waits until ready stops objecting, or the component exits.
-func (s *Sandbox) await(ctx context.Context, c Component, ready func(context.Context, Component) error) error {
-	var objection error
-	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-		defer cancel()
-		objection = ready(ctx, c)
-		if _, running := s.Pid(c.Name); !running {
-			return false, errExited
-		}
-		return objection == nil, nil
-	})
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("it is still not ready: %w", objection)
-	}
-	return err
-}
-
-func (s *Sandbox) probe(ctx context.Context, c Component) error {
-	if c.Probe == "" {
-		return nil
-	}
-	client := http.DefaultClient
-	if strings.HasPrefix(c.Probe, "https:") {
-		config, err := s.Cluster(c.Cluster).Admin()
-		if err != nil {
-			return err
-		}
-		if client, err = rest.HTTPClientFor(config); err != nil {
-			return err
-		}
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Probe, nil)
-	if err != nil {
-		return err
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answers %s", request.URL.Path, response.Status)
-	}
-	return nil
 }
 
 // OpenLog opens a component's log for appending.

@@ -19,6 +19,9 @@ const markFile = ".muster-sandbox"
 
 // claimFolder makes the folder ready for a new sandbox. It takes an empty one, or that of a sandbox that is down.
 func (s *Sandbox) claimFolder(ctx context.Context) (unlock func(), err error) {
+	if strings.ContainsRune(s.Dir, os.PathListSeparator) {
+		return nil, fmt.Errorf("%s contains %q, so it could not be in PATH or KUBECONFIG", s.Dir, os.PathListSeparator)
+	}
 	entries, err := os.ReadDir(s.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -52,7 +55,7 @@ func (s *Sandbox) removePredecessor() error {
 	}
 	files := []string{old.Path("env")}
 	for _, c := range old.Components {
-		if _, running := old.Pid(c.Name); running {
+		if old.running(c.Name) {
 			return fmt.Errorf("a sandbox is already running in %s: stop it with `kubectl muster sandbox down --dir %s`", s.Dir, Quote(s.Dir))
 		}
 		files = append(files, old.Path(c.Name+".pid"), old.Path(c.Name+".log"))

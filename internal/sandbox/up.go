@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"muster.dev/muster/internal/install"
 	"muster.dev/muster/internal/join"
@@ -46,6 +44,7 @@ func Up(ctx context.Context, dir, plugin string, options Options, progress io.Wr
 		{"Starting the API servers", s.startServers},
 		{"Installing Muster and adding the spokes", s.installMuster},
 		{"Starting the hub, the agents and the simulated nodes", s.startControllers},
+		{"Waiting for the agents to report", func(ctx context.Context) error { return each(ctx, s.members(), s.awaitAvailable) }},
 	} {
 		fmt.Fprintln(progress, stage.title)
 		if err := stage.run(ctx); err != nil {
@@ -167,28 +166,8 @@ func (s *Sandbox) startControllers(ctx context.Context) error {
 		if err := s.startAll(ctx, first...); err != nil {
 			return err
 		}
-		return s.startControllerManager(ctx, cluster)
+		return s.startAll(ctx, cluster.ControllerManager())
 	})
-}
-
-func (s *Sandbox) startControllerManager(ctx context.Context, cluster Cluster) error {
-	if !s.Options.ControllerManager || slices.Contains(s.Options.Idle, cluster.ControllerManager()) {
-		return nil
-	}
-	admin, err := cluster.NewClient()
-	if err := errors.Join(err, s.startAll(ctx, cluster.ControllerManager())); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	// It serves no probe. No pod is admitted until it has created the default ServiceAccount.
-	err = s.await(ctx, Component{Name: cluster.ControllerManager()}, func(ctx context.Context, _ Component) error {
-		return admin.Get(ctx, client.ObjectKey{Namespace: corev1.NamespaceDefault, Name: "default"}, &corev1.ServiceAccount{})
-	})
-	if err != nil {
-		return fmt.Errorf("starting %s: %w%s", cluster.ControllerManager(), err, s.logExcerpt(cluster.ControllerManager()))
-	}
-	return nil
 }
 
 // each runs do for all the clusters at once.

@@ -31,7 +31,8 @@ var _ = Describe("up", func() {
 			Expect(alive(pids(dir)[name])).To(BeTrue(), name)
 			Expect(filepath.Join(dir, name+".log")).To(BeARegularFile())
 		}
-		Expect(shell(`kubectl get managedclusters -l env=sandbox -o name`)).To(HaveSuffix("/spoke-1\n"))
+		Expect(shell(`kubectl wait managedclusters -l env=sandbox --for=condition=ManagedClusterConditionAvailable --timeout=0`)).
+			To(ContainSubstring("/spoke-1 "))
 		Expect(shell(`kubectl --kubeconfig "$0/spoke-1.kubeconfig" get nodes -l node-role.kubernetes.io/worker= -o name`)).
 			To(Equal("node/node-1\nnode/node-2\n"))
 		Expect(shell(`kubectl muster --version && consul acl policy list`)).To(ContainSubstring("global-management"))
@@ -58,9 +59,12 @@ var _ = Describe("up", func() {
 		Expect(os.ReadDir(foreign)).To(HaveLen(1))
 	})
 
-	DescribeTable("refuses bad sizes", func(flag, message string) {
+	DescribeTable("refuses bad flags", func(flag, message string) {
 		Expect(refusal(run("up", "--dir", harness.Dir(), flag))).To(ContainSubstring(message))
-	}, Entry(nil, "--spokes=-1", "number of spokes"), Entry(nil, "--spokes=999", "number of spokes"), Entry(nil, "--nodes=-1", "number of nodes"))
+	},
+		Entry(nil, "--spokes=-1", "number of spokes"), Entry(nil, "--spokes=999", "number of spokes"),
+		Entry(nil, "--nodes=-1", "number of nodes"), Entry(nil, "--dir=", "--dir is empty"), Entry(nil, "--dir=a:b", "could not be in PATH"),
+	)
 
 	It("names a missing program, says what it goes without, and cleans up after a failure", func() {
 		assets, target := GinkgoT().TempDir(), harness.Dir()
@@ -112,6 +116,13 @@ var _ = Describe("stop and start", func() {
 		restarted := time.Now()
 		Expect(run("start", "--dir", dir, "spoke-1")).Error().To(Succeed())
 		Expect(leader(ctx, spoke, sandbox.AgentProgram).RenewTime.Time).To(BeTemporally(">", restarted))
+	})
+
+	It("gives the hub a new token after a new install", func() {
+		Expect(run("stop", "--dir", dir, "hub")).Error().To(Succeed())
+		Expect(shell("for verb in delete create; do kubectl $verb serviceaccount muster-hub -n muster-system; done")).Error().To(Succeed())
+		Expect(run("start", "--dir", dir, "hub")).Error().To(Succeed())
+		Expect(fleet.Hub.Kubectl("auth", "whoami", "--kubeconfig", fleet.Hub.ProgramKubeconfig())).Error().To(Succeed())
 	})
 
 	It("brings back the hub that lost its Lease with its API server", func(ctx SpecContext) {
