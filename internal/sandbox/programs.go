@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 
@@ -53,6 +54,14 @@ func (s *Sandbox) findPrograms(ctx context.Context, plugin string, progress io.W
 			s.Options.ControllerManager = false
 		} else if err != nil {
 			return err
+		}
+	}
+	// A shell that has sourced this folder's last env finds programs through links that are about to go.
+	for name, path := range s.Programs {
+		if filepath.Dir(path) == s.BinDir() {
+			if s.Programs[name], err = os.Readlink(path); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
