@@ -39,7 +39,7 @@ type sighting struct {
 type sightings map[fact]sighting
 
 var (
-	unitWord     = regexp.MustCompile(`chaos-[a-z]+(-odd|-even)?`)
+	unitWord     = regexp.MustCompile(`(reviewer-)?chaos-[a-z]+(-odd|-even)?`)
 	revisionWord = regexp.MustCompile(`\brev\d+\b`)
 )
 

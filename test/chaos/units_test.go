@@ -84,7 +84,8 @@ func aclUnit(name string) unit {
 			map[string]string{"ClusterRole NAME": "", "Consul role NAME": "REV"}),
 		acl("AclPolicy", `kubernetes: {rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}, consul: {rules: 'key "REV" { policy = "read" }'}`,
 			map[string]string{"Consul policy NAME": "REV"}),
-		acl("AuthMethod", `type: kubernetes, description: REV`, map[string]string{"Consul method NAME": "REV"}),
+		acl("AuthMethod", `type: kubernetes, description: REV`,
+			map[string]string{"Consul method NAME": "REV", "ClusterRole reviewer-NAME": "", "ClusterRoleBinding reviewer-NAME": ""}),
 	}}
 }
 
