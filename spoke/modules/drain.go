@@ -21,6 +21,9 @@ import (
 // wait for, and watching every pod of the cluster would cost more memory than all the rest of the agent.
 const drainInterval = 2 * time.Second
 
+// drainTimeout bounds one look. Pods that it did not get to are evicted by the next.
+const drainTimeout = 5 * time.Second
+
 var upgradeTaint = corev1.Taint{Key: spokev1.ModuleUpgradeTaint, Effect: corev1.TaintEffectNoSchedule}
 
 func hasUpgradeTaint(node *corev1.Node) bool {
@@ -33,6 +36,9 @@ func hasUpgradeTaint(node *corev1.Node) bool {
 // drain evicts a closed node's pods within their disruption budgets. It returns what it still waits for, the
 // most stubborn thing first.
 func (l *loader) drain(ctx context.Context, node string) string {
+	// The client would sit out a budget's Retry-After, and every other Module with it.
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
 	var pods corev1.PodList
 	if err := l.reader.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node}); err != nil {
 		return "draining: " + err.Error()

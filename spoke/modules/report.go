@@ -169,12 +169,12 @@ func (l *loader) publish(ctx context.Context, module *kmmv1.Module, report repor
 		return 0, nil
 	}
 	same := func(key string) bool { return next.Annotations[key] == module.Annotations[key] }
-	key, now := client.ObjectKeyFromObject(module), l.clock.Now()
-	if wait := reportInterval - now.Sub(l.reportedAt[key]); wait > 0 && report.ready == metav1.ConditionUnknown &&
+	key := client.ObjectKeyFromObject(module)
+	if wait := reportInterval - time.Since(l.reportedAt[key]); wait > 0 && report.ready == metav1.ConditionUnknown &&
 		same(wire.ModuleObservedGenerationAnnotation) && same(wire.ModuleReadyAnnotation) {
 		return wait, nil
 	}
-	l.reportedAt[key] = now
+	l.reportedAt[key] = time.Now() // Real time, as the queue that brings the Module back keeps.
 	// The counters go first, so that they are right by the time that the report says Ready.
 	if !counted {
 		counting := module.DeepCopy()
