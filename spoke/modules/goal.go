@@ -136,10 +136,13 @@ func (in *intent) resolve(kernel string) goal {
 		return goal{selected: true, state: spokev1.ModuleUnmapped, why: "no kernel mapping matches " + kernel}
 	}
 	loader := in.Spec.ModuleLoader
+	// The record's schema would fill this in too, and the record must not then differ from the spec for ever.
+	modprobe := loader.Container.Modprobe
+	modprobe.DirName = cmp.Or(modprobe.DirName, "/opt")
 	return goal{selected: true, load: &spokev1.ModuleConfig{
 		Image:                 resolved.Image,
 		Version:               loader.Container.Version,
-		Modprobe:              loader.Container.Modprobe,
+		Modprobe:              modprobe,
 		InTreeModulesToRemove: resolved.InTreeModulesToRemove,
 		Access: spokev1.ModuleAccess{
 			PullPolicy:     loader.Container.ImagePullPolicy,

@@ -76,33 +76,49 @@ func summarize(in *intent, verdicts []verdict) report {
 	case len(failed) > 0 && in.matched == 0 && !in.deleted() && failed[0].readyLabel:
 		return report{metav1.ConditionFalse, reasonNoNodeSelected, failed[0].message, totals}
 	case len(failed) > 0:
-		return report{metav1.ConditionFalse, reasonNodeFailed, nameOne(failed), totals}
+		return report{metav1.ConditionFalse, reasonNodeFailed, nameNodes(append(failed, unmapped...)), totals}
 	case len(unmapped) > 0:
-		return report{metav1.ConditionFalse, reasonUnmapped, nameOne(unmapped), totals}
+		return report{metav1.ConditionFalse, reasonUnmapped, nameNodes(unmapped), totals}
 	case len(progressing) > 0 && in.deleted():
-		return report{metav1.ConditionUnknown, reasonUnloading, nameOne(progressing), totals}
+		return report{metav1.ConditionUnknown, reasonUnloading, nameNodes(progressing), totals}
 	case len(progressing) > 0:
-		return report{metav1.ConditionUnknown, reasonLoading, nameOne(progressing), totals}
+		return report{metav1.ConditionUnknown, reasonLoading, nameNodes(progressing), totals}
 	case in.deleted():
 		return report{metav1.ConditionUnknown, reasonUnloading, "being deleted", totals}
 	}
 	return report{metav1.ConditionTrue, reasonLoaded, fmt.Sprintf("loaded on %d of %d nodes", totals[wire.NodesLoaded], totals[wire.NodesTargeted]), totals}
 }
 
-// nameOne quotes the first node that is not merely queueing behind another.
-func nameOne(verdicts []verdict) string {
-	chosen := verdicts[0]
+// nameNodes quotes each node's message once, with the other nodes that share it, for as long as there is room.
+// Nodes that merely queue behind another come last.
+func nameNodes(verdicts []verdict) string {
+	const room = wire.MaxMessageBytes - len("; and 999999 more")
+	var messages []string
+	byMessage := map[string][]verdict{}
 	for _, v := range verdicts {
-		if v.message != waitingForTurn {
-			chosen = v
-			break
+		if byMessage[v.message] == nil && v.message != waitingForTurn {
+			messages = append(messages, v.message)
+		}
+		byMessage[v.message] = append(byMessage[v.message], v)
+	}
+	var text string
+	named := 0
+	for _, message := range append(messages, waitingForTurn) {
+		for i, v := range byMessage[message] {
+			next := ", " + v.node
+			switch i {
+			case 0:
+				next = fmt.Sprintf("; node %s (kernel %s): %s", v.node, cmp.Or(v.kernel, "unknown"), message)
+			case 1:
+				next = "; same on " + v.node
+			}
+			if named > 0 && len(text)+len(next) > room {
+				return fmt.Sprintf("%s; and %d more", text, len(verdicts)-named)
+			}
+			text, named = strings.TrimPrefix(text+next, "; "), named+1
 		}
 	}
-	where := fmt.Sprintf("node %s (kernel %s)", chosen.node, cmp.Or(chosen.kernel, "unknown"))
-	if len(verdicts) > 1 {
-		where += fmt.Sprintf(" and %d more", len(verdicts)-1)
-	}
-	return where + ": " + chosen.message
+	return text
 }
 
 // noteGaps says what the spec asks for and the agent's loader does not do. A failure of a node comes first.

@@ -153,6 +153,14 @@ var _ = Describe("loading", func() {
 		Expect(s.node(s.nodes[0])).To(s.haveReadyLabel())
 	})
 
+	It("takes an empty dirName for the default", func() {
+		s := newSite(1)
+		s.load()
+		s.kubectl("patch", "module", "nic", "--type=merge", "-p", `{"spec":{"moduleLoader":{"container":{"modprobe":{"dirName":""}}}}}`)
+		Eventually(s.report).Should(HavePrefix("True "))
+		Expect(s.workers()).To(BeEmpty())
+	})
+
 	It("says which fields it does not act on", func() {
 		s := newSite(1)
 		s.container().RegistryTLS.Insecure = true

@@ -117,7 +117,7 @@ var _ = Describe("an upgrade", func() {
 
 		s.container().Version, s.module.Spec.DevicePlugin.Container.Image = "v2", "plugin:2"
 		s.setImage("nic:2")
-		Eventually(s.report).Should(HaveSuffix("and 1 more: waiting for the node label " + label + "=v2"))
+		Eventually(s.report).Should(HaveSuffix("waiting for the node label " + label + "=v2; same on " + s.nodes[1]))
 		Expect(s.workers()).To(BeEmpty())
 
 		s.kubectl("label", "--overwrite", "node", s.nodes[1], label+"=v2")
