@@ -16,7 +16,7 @@ GO_TEST := MUSTER_BIN="$(CURDIR)/bin" go test
 # The suites run programs that the test cache cannot see, and `make lint` does the vetting.
 TEST_FLAGS := -count=1 -vet=off
 
-.PHONY: help demo demo-down build test test-chaos bench lint generate check-generated installer
+.PHONY: help demo demo-down build test test-chaos test-node bench lint generate check-generated installer
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,6 +36,10 @@ test: build installer ## Run the tests (PACKAGES=./test/nodes for some, GOFLAGS=
 
 test-chaos: build installer ## Edit a fleet at random under FAULTS faults for each of SEEDS
 	CHAOS_FAULTS=$(FAULTS) CHAOS_SEEDS="$(SEEDS)" $(GO_TEST) -C test/chaos $(TEST_FLAGS) -timeout=0 -ginkgo.timeout=24h -ginkgo.v
+
+test-node: build installer ## Run the agent and load modules on a real kernel, in a QEMU guest (Debian or Ubuntu on amd64)
+	$(MAKE) --no-print-directory image ARCHS=amd64 IMAGE=localhost/muster:test PUSH=false
+	$(GO_TEST) -C test/realnode $(TEST_FLAGS) -tags=realnode -timeout=0 -ginkgo.timeout=2h -ginkgo.v
 
 bench: build installer ## Measure Muster, the floor and the peers (BENCH=regexp for some, BENCH_RUNS=3)
 	$(GO_TEST) -C test/bench $(TEST_FLAGS) -tags=bench -timeout=0 -run=TestBench -ginkgo.timeout=24h -ginkgo.focus="$(BENCH)"
