@@ -59,7 +59,7 @@ func (b nodeBench) muster(ctx context.Context) bench.Sample {
 		Taints: []spokev1.Taint{{Key: nodeLabel, Effect: corev1.TaintEffectPreferNoSchedule}},
 	}}
 	agent := bench.Watch(b.fleet, b.spoke.Name)
-	sample := b.labelled(ctx, func() { Expect(b.spoke.Create(ctx, policy)).To(Succeed()) })
+	sample := b.labelled(ctx, nodeLabel, func() { Expect(b.spoke.Create(ctx, policy)).To(Succeed()) })
 	b.awaitReport(ctx, policy)
 	sample = append(sample, bench.Seconds("agent CPU", agent.CPU()), bench.Bytes("agent peak memory", agent.PeakMemory()))
 
@@ -91,15 +91,15 @@ func (b nodeBench) floor(ctx context.Context) bench.Sample {
 		})
 	}
 	defer patchAll(nodeUnpatch)
-	return b.labelled(ctx, func() { patchAll(nodePatch) })
+	return b.labelled(ctx, nodeLabel, func() { patchAll(nodePatch) })
 }
 
 // labelled measures a job until a watch has seen the label on every node.
-func (b nodeBench) labelled(ctx context.Context, job func()) bench.Sample {
+func (b nodeBench) labelled(ctx context.Context, label string, job func()) bench.Sample {
 	list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
 	Expect(b.spoke.List(ctx, list, client.Limit(1))).To(Succeed())
 	done := make(chan error, 1)
-	go func() { done <- b.awaitLabels(ctx, list) }()
+	go func() { done <- b.awaitLabels(ctx, list, label) }()
 	before := b.spoke.Requests()
 	elapsed := bench.Time(func() {
 		job()
@@ -110,10 +110,10 @@ func (b nodeBench) labelled(ctx context.Context, job func()) bench.Sample {
 
 // awaitLabels resumes its watch at once: the API server ends one that falls behind a burst, and client-go's
 // RetryWatcher would add a second to the time.
-func (b nodeBench) awaitLabels(ctx context.Context, from *metav1.PartialObjectMetadataList) error {
+func (b nodeBench) awaitLabels(ctx context.Context, from *metav1.PartialObjectMetadataList, label string) error {
 	seen, version := map[string]bool{}, from.ResourceVersion
 	for len(seen) < b.count {
-		watcher, err := b.spoke.Watch(ctx, from, client.HasLabels{nodeLabel}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: version}})
+		watcher, err := b.spoke.Watch(ctx, from, client.HasLabels{label}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: version}})
 		if err != nil {
 			return err
 		}
