@@ -10,7 +10,5 @@ import (
 )
 
 func main() {
-	if cli.NewCommand().ExecuteContext(signals.SetupSignalHandler()) != nil {
-		os.Exit(1)
-	}
+	os.Exit(cli.Run(signals.SetupSignalHandler()))
 }

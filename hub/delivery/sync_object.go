@@ -132,10 +132,17 @@ func readSource(ctx context.Context, reader client.Reader) sourceReader {
 	return func(name string) (map[string][]byte, error) {
 		secret := &corev1.Secret{}
 		if err := reader.Get(ctx, client.ObjectKey{Namespace: wire.SystemNamespace, Name: name}, secret); err != nil {
-			return nil, kind.Degraded("SourceMissing", "spec.secretRefs: Secret %s/%s cannot be read: %v", wire.SystemNamespace, name, err)
+			return nil, sourceError(name, err)
 		}
 		return secret.Data, nil
 	}
+}
+
+func sourceError(name string, err error) error {
+	if apierrors.IsNotFound(err) {
+		return kind.Degraded("SourceMissing", "spec.secretRefs: there is no Secret %s in %s", name, wire.SystemNamespace)
+	}
+	return kind.Degraded(reasonSourceUnreadable, "spec.secretRefs: %v", err)
 }
 
 // everyCluster lists the clusters that an object has a slot for or may select, and forgets what was rendered.

@@ -145,9 +145,9 @@ func (e *Engine) put(ctx context.Context, owner Key, work *workSpec) error {
 		return err
 	}
 	if _, kmms := existing.Labels[wire.KMMWorkLabel]; kmms && existing.Labels[wire.KindLabel] == "" {
-		return kind.Degraded("WorkConflict", "ManifestWork %s is KMM-hub's; adopt it with `kubectl muster install --take-over`", work.Name)
+		return kind.Degraded(reasonWorkConflict, "ManifestWork %s is KMM-hub's; adopt it with `kubectl muster install --take-over`", work.Name)
 	}
-	return kind.Degraded("WorkConflict", "ManifestWork %s exists, and is not this object's", work.Name)
+	return kind.Degraded(reasonWorkConflict, "ManifestWork %s exists, and is not this object's", work.Name)
 }
 
 func (e *Engine) annotate(ctx context.Context, work *Work, record Record, clearStatus bool) error {

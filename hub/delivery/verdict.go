@@ -19,11 +19,14 @@ type Verdict struct {
 
 // Reasons that more than one place gives or reads.
 const (
-	ReasonUnverified   = "Unverified"
-	ReasonRemovalHeld  = "RemovalHeld"
-	reasonDeselected   = "Deselected"
-	reasonSiteHold     = "SiteHold"
-	reasonNotAvailable = "NotAvailable"
+	ReasonUnverified       = "Unverified"
+	ReasonRemovalHeld      = "RemovalHeld"
+	reasonDeselected       = "Deselected"
+	reasonSiteHold         = "SiteHold"
+	reasonSourceUnreadable = "SourceUnreadable"
+	reasonWriteFailed      = "WriteFailed"
+	reasonWorkConflict     = "WorkConflict"
+	reasonNotAvailable     = "NotAvailable"
 )
 
 func verdict(state hubv1.State, reason, message string) Verdict {
@@ -41,7 +44,7 @@ func (v Verdict) equal(other Verdict) bool {
 
 // failing is the verdict while the slot's writes are refused.
 func (v Verdict) failing(err error) Verdict {
-	failed := verdictOf(asProblem(err, "WriteFailed"))
+	failed := verdictOf(asProblem(err, reasonWriteFailed))
 	if v.State == hubv1.StateRemoving {
 		failed.State = v.State
 	}
@@ -67,6 +70,9 @@ func evidence(parts []*Work, cluster *fleet.Cluster) Verdict {
 	return v
 }
 
+// AtRevision parts an Offline message into what concerns the cluster, and what concerns the object.
+const AtRevision = " at revision "
+
 // offline replaces a verdict that rests on what a silent cluster once said, or has yet to do.
 func offline(cluster *fleet.Cluster, first *Work, applied bool) Verdict {
 	v := verdict(hubv1.StateOffline, "NoHeartbeat", "never seen")
@@ -76,7 +82,7 @@ func offline(cluster *fleet.Cluster, first *Work, applied bool) Verdict {
 	}
 	v.Message = "last seen " + cluster.LastSeen.UTC().Format(time.RFC3339)
 	if revision := appliedRevision(first); revision != "" {
-		v.Message += " at revision " + revision
+		v.Message += AtRevision + revision
 	}
 	return v
 }

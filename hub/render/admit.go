@@ -32,18 +32,17 @@ type admission struct {
 // kind's first override.
 var admissions sync.Map
 
-// admit defaults and checks a payload as the API server would a whole object, so that each rule is written
-// once, in the CRD.
-func admit(object *unstructured.Unstructured) error {
-	gvk := object.GroupVersionKind()
-	stored, _ := admissions.LoadOrStore(gvk, sync.OnceValues(func() (*admission, error) { return newAdmission(gvk) }))
-	load, _ := stored.(func() (*admission, error))
-	a, err := load()
+func admissionFor(gvk schema.GroupVersionKind) (*admission, error) {
+	load, _ := admissions.LoadOrStore(gvk, sync.OnceValues(func() (*admission, error) { return newAdmission(gvk) }))
+	return load.(func() (*admission, error))()
+}
+
+// admitPayload is Admit for an object without targeting, which the rules would miss.
+func admitPayload(object *unstructured.Unstructured) error {
+	a, err := admissionFor(object.GroupVersionKind())
 	if err != nil {
 		return err
 	}
-
-	// The rules demand some targeting, which a payload lacks.
 	spec, _ := object.Object["spec"].(map[string]any)
 	for field, value := range map[string]any{"clusterSelector": map[string]any{}, "cluster": "any"} {
 		if _, declared := a.structural.Properties["spec"].Properties[field]; declared {
@@ -51,11 +50,20 @@ func admit(object *unstructured.Unstructured) error {
 			defer delete(spec, field)
 		}
 	}
+	return Admit(object)
+}
 
+// Admit defaults and checks a new hub object as the API server would, so that each rule is written once, in the CRD.
+func Admit(object *unstructured.Unstructured) error {
+	a, err := admissionFor(object.GroupVersionKind())
+	if err != nil {
+		return err
+	}
 	options := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
 	if unknown := pruning.PruneWithOptions(object.Object, a.structural, true, options); len(unknown) > 0 {
 		return fmt.Errorf("unknown field %s", strings.Join(unknown, ", "))
 	}
+	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, a.structural)
 	defaulting.Default(object.Object, a.structural)
 	errs := validation.ValidateCustomResource(nil, object.Object, a.openAPI)
 	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, a.structural, object.Object)...)

@@ -82,6 +82,7 @@ type override struct {
 
 // variant is the payload under one set of overrides.
 type variant struct {
+	object hubv1.Object
 	render kind.Renderer
 	err    error
 	// Most kinds give every cluster the same bundle, which is then encoded once.
@@ -95,11 +96,7 @@ func NewRevision(k *kind.Kind, name string, payload Payload, readSource func(nam
 	if err := r.splitOverrides(); err != nil {
 		return nil, err
 	}
-	sets := []uint64{0}
-	for i := range r.overrides {
-		sets = append(sets, 1<<i)
-	}
-	for _, set := range sets {
+	for _, set := range r.simpleSets() {
 		object, err := r.patched(set)
 		if err != nil {
 			return nil, err
@@ -121,6 +118,29 @@ func NewRevision(k *kind.Kind, name string, payload Payload, readSource func(nam
 	}
 	r.ID = hex.EncodeToString(hash.Sum(nil)[:5])
 	return r, nil
+}
+
+// simpleSets are no override and each one alone. A patch replaces a list whole, so these name every source.
+func (r *Revision) simpleSets() []uint64 {
+	sets := []uint64{0}
+	for i := range r.overrides {
+		sets = append(sets, 1<<i)
+	}
+	return sets
+}
+
+// SourcesOf names the Secrets that a payload renders from, as far as it is valid.
+func SourcesOf(k *kind.Kind, name string, payload Payload) (sources []string) {
+	r := &Revision{Payload: payload, kind: k, name: name}
+	if k.Sources == nil || r.splitOverrides() != nil {
+		return nil
+	}
+	for _, set := range r.simpleSets() {
+		if object, err := r.patched(set); err == nil {
+			sources = append(sources, k.Sources(object)...)
+		}
+	}
+	return sources
 }
 
 func (r *Revision) splitOverrides() error {
@@ -171,7 +191,7 @@ func (r *Revision) patched(set uint64) (hubv1.Object, error) {
 	}
 	// The API server has checked the spec itself, but to it a patch is opaque.
 	if set != 0 {
-		if err := admit(object); err != nil {
+		if err := admitPayload(object); err != nil {
 			return nil, blame(set, err)
 		}
 	}
@@ -198,29 +218,40 @@ func (r *Revision) readSources(object hubv1.Object, read func(string) (map[strin
 
 func (r *Revision) compile(set uint64, object hubv1.Object) *variant {
 	render, err := r.kind.Compile(kind.Input{Object: object, Sources: maps.Clone(r.Sources)})
-	return &variant{render: render, err: blame(set, err)}
+	return &variant{object: object, render: render, err: blame(set, err)}
 }
 
-// Render gives the works of one cluster.
-func (r *Revision) Render(cluster *fleet.Cluster) (*Rendered, error) {
+// variant needs the lock.
+func (r *Revision) variant(cluster *fleet.Cluster) *variant {
 	var set uint64
 	for i, override := range r.overrides {
 		if override.selector.Matches(labels.Set(cluster.Labels)) {
 			set |= 1 << i
 		}
 	}
+	if r.variants[set] == nil {
+		if object, err := r.patched(set); err != nil {
+			r.variants[set] = &variant{err: err}
+		} else {
+			r.variants[set] = r.compile(set, object)
+		}
+	}
+	return r.variants[set]
+}
 
+// For gives the payload with one cluster's overrides applied. Clusters with the same overrides share it.
+func (r *Revision) For(cluster *fleet.Cluster) (hubv1.Object, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	v := r.variants[set]
-	if v == nil {
-		if object, err := r.patched(set); err != nil {
-			v = &variant{err: err}
-		} else {
-			v = r.compile(set, object)
-		}
-		r.variants[set] = v
-	}
+	v := r.variant(cluster)
+	return v.object, v.err
+}
+
+// Render gives the works of one cluster.
+func (r *Revision) Render(cluster *fleet.Cluster) (*Rendered, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	v := r.variant(cluster)
 	if v.err != nil {
 		return nil, v.err
 	}

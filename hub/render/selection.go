@@ -81,6 +81,3 @@ func (s *Selection) Mismatch(cluster *fleet.Cluster) string {
 	}
 	return ""
 }
-
-// Cluster is the name that the object asks for, if it asks for one.
-func (s *Selection) Cluster() string { return s.cluster }

@@ -2,11 +2,30 @@
 package cli
 
 import (
+	"context"
+	"errors"
+
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"muster.dev/muster/internal/cli/operate"
 	"muster.dev/muster/internal/version"
 )
+
+// Run runs `kubectl muster`. As with diff, it returns 1 when the answer is no, and 2 when there is no answer.
+func Run(ctx context.Context) int {
+	root := NewCommand()
+	root.SilenceErrors = true
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return 0
+	case errors.Is(err, operate.ErrNo):
+		return 1
+	default:
+		root.PrintErrln("Error:", err)
+		return 2
+	}
+}
 
 // NewCommand returns `kubectl muster`.
 func NewCommand() *cobra.Command {
@@ -24,5 +43,6 @@ func NewCommand() *cobra.Command {
 	root.AddCommand(newSandboxCommand())
 	root.AddCommand(newInstallCommand(hub), newUninstallCommand(hub))
 	root.AddCommand(newJoinCommand(hub), newUnjoinCommand(hub))
+	root.AddCommand(operate.Commands(hub)...)
 	return root
 }
