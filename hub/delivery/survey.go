@@ -180,21 +180,21 @@ func (v Surveyor) finding(o *object) *Finding {
 	if o.intent.typed != nil {
 		f.Stored = *o.intent.typed.FleetStatus()
 	}
-	blind := f.Stall != nil && f.Stall.Reason == reasonSourceUnreadable
+	blind := f.Stall != nil && f.Stall.Reason == ReasonUnreadable
 	for name, s := range o.slots {
 		if v.Cluster != "" && name != v.Cluster {
 			continue
 		}
 		before := s.verdict
-		if blind && s.selected {
-			s.verdict = o.judgeBlind(s, &f.Stored)
+		if s.verdict.Reason == ReasonUnreadable {
+			s.verdict, blind = o.judgeBlind(s, &f.Stored), true
 		}
 		// Only the hub knows that its writes are refused.
 		for _, problem := range f.Stored.Problems {
 			refused := problem.Reason == reasonWriteFailed || problem.Reason == reasonWorkConflict
 			named := slices.Contains(problem.Clusters, name)
 			unnamed := int(problem.Count) > len(problem.Clusters) && len(s.works) == 0 && s.verdict.State == hubv1.StateProgressing
-			if refused && (named || unnamed) || blind && named {
+			if refused && (named || unnamed) || before.Reason == ReasonUnreadable && named {
 				s.verdict.State, s.verdict.Reason, s.verdict.Message = problem.State, problem.Reason, problem.Message
 			}
 		}
@@ -212,7 +212,7 @@ func (v Surveyor) finding(o *object) *Finding {
 	return f
 }
 
-// judgeBlind is for a viewer who may not read the Secrets that an object renders from, and so takes the
+// judgeBlind is for a viewer who may not read all that an object renders from, and so takes the
 // revision from the hub's word.
 func (o *object) judgeBlind(s *slot, stored *hubv1.FleetStatus) Verdict {
 	cluster := o.fleet.Cluster(s.cluster)

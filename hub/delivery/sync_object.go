@@ -142,7 +142,7 @@ func sourceError(name string, err error) error {
 	if apierrors.IsNotFound(err) {
 		return kind.Degraded("SourceMissing", "spec.secretRefs: there is no Secret %s in %s", name, wire.SystemNamespace)
 	}
-	return kind.Degraded(reasonSourceUnreadable, "spec.secretRefs: %v", err)
+	return kind.Degraded(ReasonUnreadable, "spec.secretRefs: %v", err)
 }
 
 // everyCluster lists the clusters that an object has a slot for or may select, and forgets what was rendered.

@@ -19,14 +19,14 @@ type Verdict struct {
 
 // Reasons that more than one place gives or reads.
 const (
-	ReasonUnverified       = "Unverified"
-	ReasonRemovalHeld      = "RemovalHeld"
-	reasonDeselected       = "Deselected"
-	reasonSiteHold         = "SiteHold"
-	reasonSourceUnreadable = "SourceUnreadable"
-	reasonWriteFailed      = "WriteFailed"
-	reasonWorkConflict     = "WorkConflict"
-	reasonNotAvailable     = "NotAvailable"
+	ReasonUnverified   = "Unverified"
+	ReasonRemovalHeld  = "RemovalHeld"
+	reasonDeselected   = "Deselected"
+	reasonSiteHold     = "SiteHold"
+	ReasonUnreadable   = "Unreadable"
+	reasonWriteFailed  = "WriteFailed"
+	reasonWorkConflict = "WorkConflict"
+	reasonNotAvailable = "NotAvailable"
 )
 
 func verdict(state hubv1.State, reason, message string) Verdict {

@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -50,7 +51,7 @@ var _ = Describe("removal", func() {
 		stuck := s.works()[s.Clusters[0]]
 		setFinalizers(stuck, workv1.ManifestWorkFinalizer)
 		Expect(hub.Delete(ctx, s.module)).To(Succeed())
-		Eventually(s.works).Should(HaveExactElements(HaveField("DeletionTimestamp", Not(BeNil()))))
+		Eventually(s.works).Should(ConsistOf(HaveField("DeletionTimestamp", Not(BeNil()))))
 		patch := client.MergeFrom(stuck.DeepCopy())
 		stuck.Status.Conditions = []metav1.Condition{{
 			Type: workv1.WorkDeleting, Status: metav1.ConditionTrue, Reason: "Played", Message: "module dummy is in use", LastTransitionTime: metav1.Now(),
@@ -91,15 +92,16 @@ var _ = Describe("removal", func() {
 			}
 		}
 		Expect(hub.Update(ctx, blind)).To(Succeed())
-		logged := len(fleet.Log("hub"))
-		started := make(chan struct{})
-		go func() { defer GinkgoRecover(); defer close(started); controller.Start() }()
-		Eventually(func() string { return fleet.Log("hub")[logged:] }).Should(ContainSubstring("managedclusters.cluster.open-cluster-management.io is forbidden"))
+		restore := func() error { return puppet.Patch(ctx, hub, blind, map[string]any{"rules": role.Rules}) }
+		DeferCleanup(restore)
+		logs := gbytes.NewBuffer()
+		GinkgoWriter.TeeTo(logs)
+		defer GinkgoWriter.ClearTeeWriters()
+		controller.Start()
+		Eventually(logs).Should(gbytes.Say("managedclusters.cluster.open-cluster-management.io is forbidden"))
 		clock.Step(time.Hour)
 
-		blind.Rules = role.Rules
-		Expect(hub.Update(ctx, blind)).To(Succeed())
-		Eventually(started).Should(BeClosed())
+		Expect(restore()).To(Succeed())
 		drain()
 		Expect(s.works()).To(Equal(before))
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -115,8 +116,21 @@ func (h *hub) surveyor(ctx context.Context, cluster string) (delivery.Surveyor, 
 	if err != nil {
 		return delivery.Surveyor{}, explain(err)
 	}
-	built, err := images.ReadRecords(ctx, h)
+	var built images.Source
+	if built, err = images.ReadRecords(ctx, h); apierrors.IsForbidden(err) {
+		built, err = unreadableImages{err: err}, nil
+	}
 	return delivery.Surveyor{Config: h.config, Reader: h, Kinds: kinds.All(built), Fleet: clusters, Cluster: cluster}, err
+}
+
+// unreadableImages lets someone who may not read the records of built images see everything else.
+type unreadableImages struct {
+	images.Records
+	err error
+}
+
+func (u unreadableImages) Reference(*images.Request) (string, error) {
+	return "", kind.Degraded(delivery.ReasonUnreadable, "%v", u.err)
 }
 
 func keyOf(object *unstructured.Unstructured) delivery.Key {

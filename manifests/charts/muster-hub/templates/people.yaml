@@ -38,3 +38,17 @@ rules:
   - apiGroups: [hub.kmm.sigs.x-k8s.io]
     resources: [managedclustermodules]
     verbs: [create, update, patch, delete]
+---
+# For `kubectl muster rollout history` and `undo`, and for `diff` of a module whose image the hub builds.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-history
+  namespace: muster-system
+rules:
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list]
