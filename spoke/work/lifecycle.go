@@ -65,27 +65,22 @@ func (a *Applier) finalize(ctx context.Context, s *state, work *workv1.ManifestW
 func (a *Applier) handOver(ctx context.Context, s *state, work *workv1.ManifestWork, record *workv1.AppliedManifestWork) error {
 	a.dropPlan(s)
 	defer s.reported.Store(true)
-	next := newPlan(work)
-	named := map[[2]string]bool{}
+	if s.ending.onlyFor(record) == nil {
+		// If there is an agent of the new class it puts both back. If not, neither would be true.
+		if err := a.hub.setFinalizer(ctx, work, false); err != nil {
+			return err
+		}
+		a.hub.publish(work, workv1.ManifestWorkStatus{})
+	}
+	next, named := newPlan(work), map[[2]string]bool{}
 	for _, it := range next.items {
 		named[[2]string{it.manifest.GVK.Kind, it.manifest.Name}] = true
 	}
 	unreadable := next.hasDefiniteFailure()
-	progress, err := a.end(ctx, s, nil, record, a.PruneGrace, func(kind schema.GroupKind, id target.ID) bool {
+	_, err := a.end(ctx, s, nil, record, a.PruneGrace, func(kind schema.GroupKind, id target.ID) bool {
 		return unreadable || named[[2]string{kind.Kind, id.Name}] || manifest.Orphans(work.Spec.DeleteOption, id)
 	})
-	if !progress.done {
-		return err
-	}
-	// If there is an agent of the new class it puts both back. If not, neither would be true.
-	a.hub.publish(work, workv1.ManifestWorkStatus{})
-	for attempt := 0; attempt < 5 && work != nil && work.DeletionTimestamp == nil; attempt++ {
-		if err = a.hub.setFinalizer(ctx, work, false); err == nil {
-			break
-		}
-		work = a.hub.work(s.name)
-	}
-	return client.IgnoreNotFound(err)
+	return err
 }
 
 // giveUpRecord answers the deletion of a record by somebody else. That is no instruction to remove its objects,
@@ -98,6 +93,7 @@ func (a *Applier) giveUpRecord(ctx context.Context, s *state, record *workv1.App
 
 // keepOrphaned reports a work that vanished without being deleted, as all do when the hub is restored empty.
 func (a *Applier) keepOrphaned(ctx context.Context, s *state, record *workv1.AppliedManifestWork) (err error) {
+	s.reported.Store(true)
 	if record.DeletionTimestamp != nil {
 		_, err := a.giveUpRecord(ctx, s, record)
 		return err
