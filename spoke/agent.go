@@ -27,7 +27,7 @@ type Options struct {
 	ClusterName string
 	// Hub reaches the hub with this cluster's own credential.
 	Hub *rest.Config
-	// Target, if set, is the cluster to manage. The one that the agent runs on then only elects its leader.
+	// Target, if set, is the cluster to manage. The one that the agent runs on then only holds its Lease.
 	Target *rest.Config
 	// ReloadHub, if set, reads Hub again, so that a rotated credential needs no restart.
 	ReloadHub func() (*rest.Config, error)
@@ -58,12 +58,7 @@ func (o *Options) NewManager(ctx context.Context, config *rest.Config, options m
 	if err := o.Work.Validate(); err != nil {
 		return nil, err
 	}
-	if o.Target != nil {
-		config, options.LeaderElectionConfig = o.Target, config
-	}
-	if o.Work.Class != "" {
-		options.LeaderElectionID += "-" + o.Work.Class
-	}
+	config = cmp.Or(o.Target, config)
 	if err := installCRDs(ctx, config); err != nil {
 		return nil, err
 	}

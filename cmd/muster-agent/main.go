@@ -60,4 +60,11 @@ func addWorkFlags(command *cobra.Command, s *work.Settings) {
 	flags.DurationVar(&s.EvictAfter, "evict-after", s.EvictAfter, "remove the objects of a work that vanished from the hub this long ago (default: never)")
 	flags.DurationVar(&s.CollectPeriod, "garbage-collection-period", s.CollectPeriod, "how often to delete unreferenced garbage-collectable ConfigMaps and Secrets (default: never)")
 	flags.DurationVar(&s.CollectMinAge, "garbage-collection-min-age", s.CollectMinAge, "how old they must be")
+	// Each class has a leader of its own.
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if s.Class == "" || flags.Changed(program.ElectionIDFlag) {
+			return nil
+		}
+		return flags.Set(program.ElectionIDFlag, command.Name()+"-"+s.Class)
+	}
 }

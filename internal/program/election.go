@@ -15,6 +15,9 @@ import (
 // Leader election holds a Lease. Kubernetes cannot limit create by name.
 // +kubebuilder:rbac:namespace=muster-system,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
 
+// ElectionIDFlag names the leader's Lease.
+const ElectionIDFlag = "leader-election-id"
+
 // configureElection derives the timings from the Lease's duration, in the proportions of Kubernetes' own
 // controllers: of 15 s, a leader renews every 2 s and gives up after 10 s, which leaves it 5 s to stop.
 func configureElection(options *manager.Options, config *rest.Config, lease time.Duration) error {

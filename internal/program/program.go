@@ -40,7 +40,6 @@ func Main(command *cobra.Command, build Builder) {
 		lease      time.Duration
 		options    = manager.Options{
 			Scheme:                        api.NewScheme(),
-			LeaderElectionID:              command.Name(),
 			LeaderElectionReleaseOnCancel: true,
 			Metrics:                       metricsserver.Options{SecureServing: true, FilterProvider: filters.WithAuthenticationAndAuthorization},
 		}
@@ -50,6 +49,7 @@ func Main(command *cobra.Command, build Builder) {
 	flags.IntVarP(&verbosity, "verbosity", "v", 0, "log more: 1 for each write, higher for the Kubernetes client")
 	flags.BoolVar(&options.LeaderElection, "leader-elect", true, "act only while holding the leader's Lease")
 	flags.DurationVar(&lease, "leader-elect-lease-duration", 15*time.Second, "how long others wait for a leader that has gone silent")
+	flags.StringVar(&options.LeaderElectionID, ElectionIDFlag, command.Name(), "name of the leader's Lease")
 	flags.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", wire.SystemNamespace, "namespace of the leader's Lease")
 	flags.StringVar(&options.HealthProbeBindAddress, "health-probe-bind-address", "0", `address for /healthz and /readyz, or "0" for none`)
 	flags.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", `address for authenticated HTTPS /metrics, or "0" for none`)

@@ -76,7 +76,7 @@ func (c *convergence) updateContent(ctx context.Context) (map[string]any, bool, 
 	if err != nil {
 		return nil, false, err
 	}
-	if _, scales, _ := unstructured.NestedInt64(content, "spec", "replicas"); scales && c.ref.Namespace != "" {
+	if _, scales := replicasOf(content); scales && c.ref.Namespace != "" {
 		if c.live == nil {
 			return content, true, nil // the caller has yet to find out whether there is an object to adopt
 		}
@@ -86,6 +86,11 @@ func (c *convergence) updateContent(ctx context.Context) (map[string]any, bool, 
 		ignores = c.autoscaled && fields.Ignore(content, "spec", "replicas") || ignores
 	}
 	return content, ignores, nil
+}
+
+func replicasOf(object map[string]any) (replicas int64, found bool) {
+	replicas, found, _ = unstructured.NestedInt64(object, "spec", "replicas")
+	return replicas, found
 }
 
 func (c *convergence) isAutoscaled(ctx context.Context) (bool, error) {

@@ -150,7 +150,10 @@ func (c *convergence) isStale(ctx context.Context) (stale bool, err error) {
 		return false, err
 	}
 	c.addData(content)
-	if !fields.Owns(applied.fields.Value(), content, c.body) || resync && !fields.Contains(c.body, content) {
+	// The work may own replicas that an autoscaler, now gone, had chosen.
+	replicas, scales := replicasOf(content)
+	liveReplicas, _ := replicasOf(c.body)
+	if !fields.Owns(applied.fields.Value(), content, c.body) || scales && replicas != liveReplicas || resync && !fields.Contains(c.body, content) {
 		c.verified = noFields
 		return true, nil
 	}

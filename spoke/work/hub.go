@@ -1,6 +1,7 @@
 package work
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	fieldselectors "k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -39,6 +41,10 @@ type hub struct {
 	queue     workqueue.TypedRateLimitingInterface[string]
 	// pending holds, as a *report, the latest status of each work that has yet to reach the hub.
 	pending sync.Map
+	// guarding has the UID of each work that is getting the agent's finalizer, or has only just got it.
+	guarding *utilcache.Expiring
+	// outrun holds, by name, the last *workv1.ManifestWork of works whose deletion outran that finalizer.
+	outrun sync.Map
 }
 
 type report struct {
@@ -55,7 +61,7 @@ func newHub(options Options, changed func(name string)) (*hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &hub{namespace: options.Namespace, secrets: core.Secrets(options.Namespace)}
+	h := &hub{namespace: options.Namespace, secrets: core.Secrets(options.Namespace), guarding: utilcache.NewExpiring()}
 	if h.client, err = newWorkClient(options.Hub, httpClient); err != nil {
 		return nil, err
 	}
@@ -71,8 +77,30 @@ func newHub(options Options, changed func(name string)) (*hub, error) {
 			return &work
 		},
 		Changed: func(key types.NamespacedName, _ *workv1.ManifestWork) { changed(key.Name) },
+		Deleted: h.noteOutrun,
 	})
 	return h, nil
+}
+
+// noteOutrun catches a race in the API server: a delete that has found no finalizer goes through even if one is
+// added before it reaches storage. That is a deletion like any other, and must not pass for a vanished work.
+func (h *hub) noteOutrun(last *workv1.ManifestWork) {
+	if _, recent := h.guarding.Get(last.UID); recent && last.DeletionTimestamp == nil && slices.Contains(last.Finalizers, workv1.ManifestWorkFinalizer) {
+		deleted := *last
+		deleted.DeletionTimestamp = new(metav1.Now())
+		h.outrun.Store(last.Name, &deleted)
+	}
+}
+
+// workOrOutrun returns a work, or one of that name whose deletion has yet to be carried out.
+func (h *hub) workOrOutrun(name string) *workv1.ManifestWork {
+	work := h.work(name)
+	value, _ := h.outrun.Load(name)
+	deleted, _ := value.(*workv1.ManifestWork)
+	if work != nil && deleted != nil && work.UID != deleted.UID {
+		h.outrun.CompareAndDelete(name, deleted)
+	}
+	return cmp.Or(work, deleted)
 }
 
 func (h *hub) work(name string) *workv1.ManifestWork { return h.works.Get(h.namespace, name) }
@@ -89,6 +117,7 @@ func (h *hub) setFinalizer(ctx context.Context, work *workv1.ManifestWork, wante
 	finalizers := slices.DeleteFunc(append([]string{}, work.Finalizers...), func(f string) bool { return f == workv1.ManifestWorkFinalizer })
 	if wanted {
 		finalizers = append(finalizers, workv1.ManifestWorkFinalizer)
+		h.guarding.Set(work.UID, nil, hubPatience)
 	}
 	ctx, cancel := context.WithTimeout(ctx, hubPatience)
 	defer cancel()

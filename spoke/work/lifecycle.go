@@ -58,6 +58,10 @@ func (a *Applier) finalize(ctx context.Context, s *state, work *workv1.ManifestW
 			return err
 		}
 	}
+	if a.hub.outrun.CompareAndDelete(s.name, work) {
+		a.wake(s.name) // to forget it
+		return nil
+	}
 	return client.IgnoreNotFound(a.hub.setFinalizer(ctx, work, false))
 }
 

@@ -197,7 +197,7 @@ func (p *plan) intend(ctx context.Context, work *workv1.ManifestWork, m *manifes
 	if err != nil {
 		return nil, invalid{err}
 	}
-	in.hash = manifest.Hash(content, m.DataFrom)
+	in.hash = manifest.Hash(content, m.DataFrom, in.config.Apply.IgnoreFields)
 	return in, nil
 }
 

@@ -97,7 +97,7 @@ func (a *Applier) handles(work *workv1.ManifestWork) bool {
 
 // handle makes one pass over a work, and arranges for the next if that needs no event.
 func (a *Applier) handle(ctx context.Context, name string) {
-	work, record := a.hub.work(name), a.records.of(name)
+	work, record := a.hub.workOrOutrun(name), a.records.of(name)
 	if record == nil && (work == nil || !a.handles(work)) {
 		a.forget(name)
 		orphans.DeleteLabelValues(name)

@@ -14,7 +14,7 @@ import (
 	"muster.dev/muster/api/wire"
 )
 
-var _ = Describe("applying", func() {
+var _ = Describe("writing objects", func() {
 	It("applies, records, updates, prunes and deletes", func() {
 		a, b := configMap("a", "x: one, z: two"), configMap("b", "")
 		w := newWork("w", a, b).create().settled()

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
+	workv1 "open-cluster-management.io/api/work/v1"
 
 	"muster.dev/muster/api/wire"
 )
@@ -157,12 +158,15 @@ func Child(parent map[string]any, key string) map[string]any {
 	return child
 }
 
-// Hash identifies content, with the name of the Secret that completes it. Objects store it, so a release that
-// hashed differently would write to every one of them.
-func Hash(object map[string]any, dataFrom string) string {
+// Hash identifies content, with the Secret that completes it and the rules that exempt parts of it. Objects
+// store it, so a release that hashed differently would write to every one of them.
+func Hash(object map[string]any, dataFrom string, ignored []workv1.IgnoreField) string {
 	digest := sha256.New()
 	_ = json.NewEncoder(digest).Encode(object) // it came from JSON
 	digest.Write([]byte(dataFrom))
+	for _, rule := range ignored {
+		_, _ = fmt.Fprintf(digest, "%q%q%q%q", rule.Condition, rule.JSONPaths, rule.JSONPointers, rule.JQPathExpressions)
+	}
 	return hex.EncodeToString(digest.Sum(nil)[:12])
 }
 

@@ -32,6 +32,8 @@ type Source[T any] struct {
 	Reduce func(metav1.Object) *T
 	// Changed hears of each change that came by the watch, with the object's last state if it is gone.
 	Changed func(key types.NamespacedName, last *T)
+	// Deleted, if set, hears first of each deletion that the watch saw happen, unlike one that a list implies.
+	Deleted func(last *T)
 	// Fatal, if set, picks the errors that end the mirror.
 	Fatal func(error) bool
 }
@@ -174,6 +176,9 @@ func (store[T]) Resync() error             { return nil }
 
 func (s store[T]) report(object any, gone bool) error {
 	key, reported := s.reduce(object)
+	if gone && s.source.Deleted != nil {
+		s.source.Deleted(reported.value)
+	}
 	s.mu.Lock()
 	s.position = reported.version
 	held := s.entries[key].version

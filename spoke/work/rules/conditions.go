@@ -14,9 +14,9 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/library"
@@ -87,7 +87,7 @@ func Unknown(kind schema.GroupKind, rules []workv1.ConditionRule) []metav1.Condi
 // forEach judges the rules that apply to a kind, with the well-known ones spelled out in CEL.
 func forEach(kind schema.GroupKind, rules []workv1.ConditionRule, judge func(workv1.ConditionRule) metav1.Condition) (conditions []metav1.Condition) {
 	for _, rule := range rules {
-		if metavalidation.ValidateLabelName(rule.Condition, nil) != nil {
+		if len(content.IsLabelKey(rule.Condition)) > 0 {
 			// The hub would refuse the whole status for a condition of this type.
 			meta.SetStatusCondition(&conditions, metav1.Condition{
 				Type: "ConditionRulesValid", Status: metav1.ConditionFalse, Reason: workv1.ConditionRuleInvalid,
