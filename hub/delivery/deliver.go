@@ -76,7 +76,7 @@ func (p pass) decide() (next step, final bool) {
 	if !has {
 		record = p.newRecord(p.intent.revision.ID)
 		if p.intent.policy != nil {
-			record.Rollout = p.rollout.Sequence
+			record.Rollout = p.rollout.ID
 		}
 	}
 	record.Revision = p.intent.revision.ID
@@ -106,7 +106,7 @@ func (p pass) forEarlierCluster() bool {
 
 // byThisRollout reports whether the current rollout wrote a record.
 func (p pass) byThisRollout(record Record) bool {
-	return p.intent.policy != nil && record.Revision == p.rollout.Revision && record.Rollout == p.rollout.Sequence
+	return p.intent.policy != nil && record.Revision == p.rollout.Revision && record.Rollout == p.rollout.ID
 }
 
 func (p pass) mustRollBack() bool {

@@ -44,8 +44,9 @@ func (o *object) enact(next *intent) {
 	if o.live != nil {
 		retry = o.live.GetAnnotations()[wire.RetryAnnotation]
 	}
+	// A counter would start again when a restore loses the status, and take old works for this rollout's own.
 	attempt := &hubv1.RolloutStatus{
-		Revision: next.revision.ID, Sequence: 1, Retry: retry,
+		Revision: next.revision.ID, ID: o.clock.Now().UnixMilli(), Retry: retry,
 		Phase: hubv1.RolloutProgressing, StartedAt: metav1.NewTime(o.clock.Now()).Rfc3339Copy(),
 	}
 	switch last := o.rollout; {
@@ -53,9 +54,9 @@ func (o *object) enact(next *intent) {
 		attempt = nil
 	case last == nil:
 	case last.Revision != attempt.Revision:
-		attempt.Sequence = last.Sequence + 1
+		attempt.ID = max(attempt.ID, last.ID+1)
 	case last.Retry != retry && last.Failed():
-		attempt.Sequence = last.Sequence
+		attempt.ID = last.ID
 	default:
 		// A retry of a rollout that has not failed is used up, or it would undo the failure to come.
 		o.rollout = last.DeepCopy()

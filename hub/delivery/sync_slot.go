@@ -111,6 +111,9 @@ func (e *Engine) write(ctx context.Context, o *object, cluster *fleet.Cluster, n
 		record.Spec, record.Generation = part.Hash, 1
 		if at := slices.IndexFunc(works, func(old *Work) bool { return old.Namespace == namespace && old.Name == work.Name }); at >= 0 {
 			old := works[at]
+			if old.Content == rendered.Content && !old.edited() {
+				continue
+			}
 			work.ResourceVersion, work.Finalizers = old.ResourceVersion, old.Finalizers
 			work.Labels, work.Annotations = old.Labels, old.Annotations
 			if record.Generation = old.Generation; old.edited() || old.Record.Spec != part.Hash {
@@ -123,7 +126,7 @@ func (e *Engine) write(ctx context.Context, o *object, cluster *fleet.Cluster, n
 		if len(rendered.Parts) > 1 {
 			work.Annotations[wire.PartsAnnotation] = strconv.Itoa(len(rendered.Parts))
 		}
-		if err := e.put(ctx, o.key, work); err != nil {
+		if err := e.put(ctx, work); err != nil {
 			return err
 		}
 	}
@@ -133,7 +136,7 @@ func (e *Engine) write(ctx context.Context, o *object, cluster *fleet.Cluster, n
 	return nil
 }
 
-func (e *Engine) put(ctx context.Context, owner Key, work *workSpec) error {
+func (e *Engine) put(ctx context.Context, work *workSpec) error {
 	err := e.works.put(ctx, work)
 	if !apierrors.IsAlreadyExists(err) {
 		e.count("write", work.Namespace, work.Name, err)
@@ -141,7 +144,9 @@ func (e *Engine) put(ctx context.Context, owner Key, work *workSpec) error {
 	}
 	// Most likely it is the hub's own, which the watch has yet to show.
 	existing, err := e.works.get(ctx, work.Namespace, work.Name)
-	if err != nil || existing.Labels[wire.KindLabel] == owner.Kind && existing.Labels[wire.NameLabel] == owner.Name {
+	if err != nil || !slices.ContainsFunc([]string{wire.KindLabel, wire.NameLabel, wire.ClusterLabel}, func(label string) bool {
+		return existing.Labels[label] != work.Labels[label]
+	}) {
 		return err
 	}
 	if _, kmms := existing.Labels[wire.KMMWorkLabel]; kmms && existing.Labels[wire.KindLabel] == "" {

@@ -31,8 +31,16 @@ func (e *Engine) watch(ctx context.Context) error {
 	e.fleet.Subscribe(e.onCluster)
 	e.fleet.SubscribePlacements(e.onPlacement)
 
+	onWorks := handler(e.onWork)
+	onWorks.UpdateFunc = func(before, after any) {
+		// A work whose labels were edited has left its slot.
+		if old, work := before.(*Work), after.(*Work); old.Owner != work.Owner || old.Cluster != work.Cluster {
+			e.onWork(old, true)
+		}
+		e.onWork(after.(*Work), false)
+	}
 	_, works := toolscache.NewInformerWithOptions(toolscache.InformerOptions{
-		Logger: &e.log, ListerWatcher: e.works.listWatch(wire.KindLabel), ObjectType: &workStatus{}, Handler: handler(e.onWork),
+		Logger: &e.log, ListerWatcher: e.works.listWatch(wire.KindLabel), ObjectType: &workStatus{}, Handler: onWorks,
 		Transform: func(object any) (any, error) {
 			if work, ok := object.(*workStatus); ok {
 				return digest(work, e.kinds[work.Labels[wire.KindLabel]]), nil
@@ -75,7 +83,7 @@ func (e *Engine) watch(ctx context.Context) error {
 	return nil
 }
 
-func handler[T metav1.Object](on func(object T, gone bool)) toolscache.ResourceEventHandler {
+func handler[T metav1.Object](on func(object T, gone bool)) toolscache.ResourceEventHandlerFuncs {
 	deliver := func(object any, gone bool) {
 		if tombstone, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
 			object = tombstone.Obj

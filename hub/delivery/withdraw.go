@@ -30,6 +30,8 @@ func (o *object) withdraw(s *slot, cluster *fleet.Cluster) step {
 		removing("ClusterUnknown", "there is no ManagedCluster of this name, so its work is left alone")
 	case cluster.HandingBack:
 		return o.depart(remaining, cluster)
+	case o.intent.stall != nil && !o.kind.Grants:
+		removing(o.intent.stall.Reason, "kept while the spec cannot be delivered")
 	case o.intent.delivery.Suspend && !o.kind.Grants:
 		removing("Suspended", "spec.suspend is set")
 	case cluster.Hold != "" && !o.kind.Grants:

@@ -31,7 +31,7 @@ type Record struct {
 	// Previous is the revision that was applied before this one, and LastGood the last that was Ready.
 	Previous string `json:"previous,omitempty"`
 	LastGood string `json:"lastGood,omitempty"`
-	// Rollout is the sequence number of the rollout that wrote the revision, if one did.
+	// Rollout is the ID of the rollout that wrote the revision, if one did.
 	Rollout   int64 `json:"rollout,omitempty"`
 	UpdatedAt int64 `json:"updatedAt"`
 	// ReadyAt is when the revision's soak began.

@@ -46,6 +46,18 @@ var _ = Describe("removal", func() {
 		Expect(s.works()).To(Equal(before))
 	})
 
+	It("does not follow an invalid spec", func() {
+		s := newScene(1).converged()
+		s.edit(func(s *spec) {
+			s.Selector[puppet.GroupLabel] = "typo"
+			labOverride(`{"typo":true}`)(s)
+		})
+		Eventually(s.status).Should(haveProblem(hubv1.StateRemoving, "InvalidSpec", 1, ""))
+		clock.Step(time.Minute)
+		drain()
+		Expect(s.works()).To(HaveLen(1))
+	})
+
 	It("keeps a deleted object until its works are gone, and says what holds them", func() {
 		s := newScene(5).converged()
 		stuck := s.works()[s.Clusters[0]]

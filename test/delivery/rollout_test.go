@@ -7,7 +7,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	hubv1 "muster.dev/muster/api/hub/v1alpha1"
 	"muster.dev/muster/api/wire"
@@ -128,6 +130,14 @@ var _ = Describe("a rollout", func() {
 		s.report("v2", metav1.ConditionFalse, "disk on fire", s.Clusters[0])
 		Eventually(s.counts).Should(HaveField("NumberDegraded", int32(1)))
 		drain()
+		Expect(s.versions()).To(HaveEach("v2"))
+
+		By("nor after a restore that loses the status")
+		controller.Stop()
+		Expect(hub.Status().Patch(ctx, s.module, client.RawPatch(types.MergePatchType, []byte(`{"status":null}`)))).To(Succeed())
+		clock.Step(time.Minute)
+		restartHub()
+		Eventually(s.status).Should(HaveField("Rollout.Phase", hubv1.RolloutComplete))
 		Expect(s.versions()).To(HaveEach("v2"))
 	})
 

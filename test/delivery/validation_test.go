@@ -81,6 +81,6 @@ var _ = DescribeTable("what only the hub can tell stalls the object, and the pre
 		s.Rollout = &hubv1.Rollout{Window: &hubv1.Window{Schedule: "nightly", Duration: "1h"}}
 	}, "spec.rollout.window.schedule"),
 	Entry("an override with a misspelt field", labOverride(`{"moduleSpec":{"selectr":{}}}`), "spec.overrides[0]: unknown field spec.moduleSpec.selectr"),
-	Entry("an override that breaks a rule of the schema", labOverride(`{"moduleSpec":{"moduleLoader":{"container":{"modprobe":{"moduleName":null}}}}}`), "either moduleName"),
+	Entry("an override that breaks a rule of the schema", labOverride(`{"moduleSpec":{"moduleLoader":{"container":{"modprobe":{"moduleName":""}}}}}`), "either moduleName"),
 	Entry("an override of the targeting", labOverride(`{"selector":{}}`), "spec.overrides[0].patch.selector: cannot be overridden"),
 )

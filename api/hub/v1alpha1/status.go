@@ -110,8 +110,8 @@ const (
 // RolloutStatus is the stored verdict on one attempt at one revision.
 type RolloutStatus struct {
 	Revision string `json:"revision"`
-	// Sequence numbers the object's rollouts, since a revision may be rolled out more than once.
-	Sequence int64 `json:"sequence"`
+	// ID tells this rollout from any other of the same revision. A retry keeps it.
+	ID int64 `json:"id"`
 	// Retry is the value of the muster.dev/retry annotation that this attempt answers.
 	// +optional
 	Retry string       `json:"retry,omitempty"`

@@ -626,6 +626,11 @@ spec:
               rollout:
                 description: Rollout is how the current revision's rollout stands.
                 properties:
+                  id:
+                    description: ID tells this rollout from any other of the same
+                      revision. A retry keeps it.
+                    format: int64
+                    type: integer
                   message:
                     description: Message says why the rollout failed.
                     type: string
@@ -638,19 +643,14 @@ spec:
                     type: string
                   revision:
                     type: string
-                  sequence:
-                    description: Sequence numbers the object's rollouts, since a revision
-                      may be rolled out more than once.
-                    format: int64
-                    type: integer
                   startedAt:
                     description: StartedAt is when this attempt began.
                     format: date-time
                     type: string
                 required:
+                - id
                 - phase
                 - revision
-                - sequence
                 - startedAt
                 type: object
             type: object
