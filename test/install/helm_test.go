@@ -70,7 +70,11 @@ var _ = Describe("the Helm charts", Ordered, func() {
 		run(hubChart, "install", "--create-namespace", charts.HubName)
 		run(agentChart, "install", charts.AgentName)
 		agent := get(ctx, helmCluster, wire.SystemNamespace, charts.AgentName, &appsv1.Deployment{})
-		Expect(agent.Spec.Template.Spec.Containers[0].Args).To(ContainElement("--cluster-name=edge"))
+		pod := agent.Spec.Template.Spec
+		Expect(pod.Containers[0].Args).To(ContainElement("--cluster-name=edge"))
+		Expect(pod.HostNetwork).To(BeTrue())
+		pod.HostNetwork = false
+		expectRestricted(ctx, helmCluster, pod)
 
 		Eventually(runHub(helmCluster).Err).Should(gbytes.Say("msg=Starting"))
 		Expect(strings.Fields(kubectl(helmCluster, "get", "crd", "--output=name"))).To(HaveLen(len(manifests.HubCRDs())))

@@ -1,6 +1,7 @@
 package install_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 
@@ -18,6 +19,7 @@ import (
 	"muster.dev/muster/internal/crds"
 	"muster.dev/muster/manifests"
 	"muster.dev/muster/manifests/charts"
+	"muster.dev/muster/test/harness"
 )
 
 const (
@@ -33,6 +35,13 @@ func valuesFile(text string) string {
 	path := filepath.Join(GinkgoT().TempDir(), "values.yaml")
 	Expect(os.WriteFile(path, []byte(text), 0o600)).To(Succeed())
 	return path
+}
+
+func expectRestricted(ctx context.Context, cluster *harness.Cluster, spec corev1.PodSpec) {
+	GinkgoHelper()
+	applyYAML(cluster, "apiVersion: v1\nkind: Namespace\nmetadata: {name: strict, labels: {pod-security.kubernetes.io/enforce: restricted}}")
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "strict", Name: "muster"}, Spec: spec}
+	Expect(cluster.Create(ctx, pod, client.DryRunAll)).To(Succeed())
 }
 
 var _ = Describe("kubectl muster install", Ordered, func() {
@@ -59,12 +68,10 @@ var _ = Describe("kubectl muster install", Ordered, func() {
 		kubectl(fresh, "muster", "install", "--image", image, "--values", valuesFile("\ufeffnodeSelector:\r\n  pool: system\r\n"))
 		deployment := get(ctx, fresh, wire.SystemNamespace, charts.HubName, &appsv1.Deployment{})
 		Expect(deployment.Spec.Replicas).To(HaveValue(BeEquivalentTo(2)))
-		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "strict", Name: "hub"}, Spec: deployment.Spec.Template.Spec}
-		Expect(pod.Spec.NodeSelector).To(HaveKeyWithValue("pool", "system"))
-		Expect(pod.Spec.Containers).To(ConsistOf(HaveField("Image", image)))
-
-		applyYAML(fresh, "apiVersion: v1\nkind: Namespace\nmetadata: {name: strict, labels: {pod-security.kubernetes.io/enforce: restricted}}")
-		Expect(fresh.Create(ctx, pod, client.DryRunAll)).To(Succeed())
+		pod := deployment.Spec.Template.Spec
+		Expect(pod.NodeSelector).To(HaveKeyWithValue("pool", "system"))
+		Expect(pod.Containers).To(ConsistOf(HaveField("Image", image)))
+		expectRestricted(ctx, fresh, pod)
 	})
 
 	It("changes nothing when run again, not even an administrator's pod security", func(ctx SpecContext) {
