@@ -117,22 +117,33 @@ func (r *aclRun) await(job func(i int) error, done func(watch.Event) bool) {
 	Eventually(finished, "10m", "2ms").Should(HaveLen(r.count))
 }
 
-func (r *aclRun) muster() bench.Sample {
-	ctx, spoke := context.Background(), r.Spokes[0]
-	agent, before := bench.Watch(r.Fleet, spoke.Name), spoke.Requests()
-	granting := bench.Time(func() {
-		r.await(func(i int) error { return r.origin.Create(ctx, r.object(i, r.version)) }, func(event watch.Event) bool {
-			o, err := status.GetObjectWithConditions(event.Object.(*unstructured.Unstructured).Object)
-			return err == nil && slices.ContainsFunc(o.Status.Conditions, func(c status.BasicCondition) bool { return c.Type == "Ready" && c.Status == "True" })
-		})
+func (r *aclRun) createAll() {
+	r.await(func(i int) error { return r.origin.Create(context.Background(), r.object(i, r.version)) }, func(event watch.Event) bool {
+		o, err := status.GetObjectWithConditions(event.Object.(*unstructured.Unstructured).Object)
+		return err == nil && slices.ContainsFunc(o.Status.Conditions, func(c status.BasicCondition) bool { return c.Type == "Ready" && c.Status == "True" })
 	})
-	sample := bench.Sample{
-		bench.Seconds("time", granting), bench.Count("spoke writes", spoke.Requests().Since(before).Where(harness.Request.Writes).Total()),
+}
+
+func (r *aclRun) deleteAll() {
+	r.await(func(i int) error { return r.origin.Delete(context.Background(), r.object(r.count-1-i, r.version)) },
+		func(event watch.Event) bool { return event.Type == watch.Deleted })
+}
+
+func (r *aclRun) muster() bench.Sample {
+	// One object of each kind goes first, so that the time is not that of the programs' start.
+	warmUp := *r
+	warmUp.count = len(aclKinds)
+	warmUp.createAll()
+	warmUp.deleteAll()
+
+	spoke := r.Spokes[0]
+	agent, before := bench.Watch(r.Fleet, spoke.Name), spoke.Requests()
+	return bench.Sample{
+		bench.Seconds("time", bench.Time(r.createAll)),
+		bench.Count("spoke writes", spoke.Requests().Since(before).Where(harness.Request.Writes).Total()),
 		bench.Seconds("agent CPU", agent.CPU()), bench.Bytes("agent peak memory", agent.PeakMemory()),
+		bench.Seconds("time to delete", bench.Time(r.deleteAll)),
 	}
-	return append(sample, bench.Seconds("time to delete", bench.Time(func() {
-		r.await(func(i int) error { return r.origin.Delete(ctx, r.object(r.count-1-i, r.version)) }, func(event watch.Event) bool { return event.Type == watch.Deleted })
-	})))
 }
 
 // floor is a plain client that makes each write which any design needs: the objects, one status each, RBAC and Consul.
