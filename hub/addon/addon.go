@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"open-cluster-management.io/addon-framework/pkg/addonmanager"
 	"open-cluster-management.io/addon-framework/pkg/agent"
 	"open-cluster-management.io/addon-framework/pkg/utils"
@@ -22,7 +22,6 @@ import (
 	"muster.dev/muster/api/wire"
 	"muster.dev/muster/hub/fleet"
 	"muster.dev/muster/hub/membership"
-	"muster.dev/muster/manifests/charts"
 )
 
 // The add-on announces itself, and the framework keeps its status and that of each cluster's instance.
@@ -62,7 +61,7 @@ func Add(mgr manager.Manager, registry *fleet.Registry, image string) error {
 		case <-ctx.Done():
 			return nil
 		}
-		if err := errors.Join(announce(ctx, mgr.GetClient()), framework.Start(ctx)); err != nil {
+		if err := errors.Join(announce(ctx, addOns), framework.Start(ctx)); err != nil {
 			return fmt.Errorf("starting the add-on: %w", err)
 		}
 		registry.Subscribe(func(cluster string) { framework.Trigger(cluster, wire.AddOnName) })
@@ -73,8 +72,12 @@ func Add(mgr manager.Manager, registry *fleet.Registry, image string) error {
 
 // announce leaves an existing ClusterManagementAddOn alone: its install strategy and defaults are the user's. It is in
 // no chart, because deleting it with a release would delete every agent.
-func announce(ctx context.Context, hub client.Client) error {
-	return client.IgnoreAlreadyExists(hub.Create(ctx, &addonv1beta1.ClusterManagementAddOn{
+func announce(ctx context.Context, hub addonclient.Interface) error {
+	addOns := hub.AddonV1beta1().ClusterManagementAddOns()
+	if _, err := addOns.Get(ctx, wire.AddOnName, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	_, err := addOns.Create(ctx, &addonv1beta1.ClusterManagementAddOn{
 		ObjectMeta: metav1.ObjectMeta{Name: wire.AddOnName},
 		Spec: addonv1beta1.ClusterManagementAddOnSpec{
 			AddOnMeta: addonv1beta1.AddOnMeta{
@@ -82,17 +85,16 @@ func announce(ctx context.Context, hub client.Client) error {
 			},
 			InstallStrategy: addonv1beta1.InstallStrategy{Type: addonv1beta1.AddonInstallStrategyManual},
 		},
-	}))
+	}, metav1.CreateOptions{})
+	return client.IgnoreAlreadyExists(err)
 }
 
 // GetAgentAddonOptions sets no PermissionConfig: the framework's would bind the group that all clusters share.
 func (a *addOn) GetAgentAddonOptions() agent.AgentAddonOptions {
-	prober := utils.NewDeploymentProber(types.NamespacedName{Namespace: wire.SystemNamespace, Name: charts.AgentName})
-	prober.WorkProber.HealthChecker = a.checkHealth
 	return agent.AgentAddonOptions{
 		AddonName:           wire.AddOnName,
 		Registration:        &agent.RegistrationOption{Configurations: registrations, CSRApproveCheck: approve},
-		HealthProber:        prober,
+		HealthProber:        &agent.HealthProber{Type: agent.HealthProberTypeWork, WorkProber: &agent.WorkHealthProber{HealthChecker: a.checkHealth}},
 		SupportedConfigGVRs: []schema.GroupVersionResource{utils.AddOnDeploymentConfigGVR},
 		// Otherwise the first Deployment could name a registry that the cluster is not meant to pull from.
 		ConfigCheckEnabled: true,
@@ -102,11 +104,8 @@ func (a *addOn) GetAgentAddonOptions() agent.AgentAddonOptions {
 	}
 }
 
-// checkHealth wants heartbeats as well as a pod, which is ready even while it cannot reach the hub.
-func (a *addOn) checkHealth(results []agent.FieldResult, managed *clusterv1.ManagedCluster, instance *addonv1beta1.ManagedClusterAddOn) error {
-	if err := utils.DeploymentAvailabilityHealthChecker(results, managed, instance); err != nil {
-		return err
-	}
+// checkHealth goes by heartbeats, because the agent's pod is ready even while it cannot reach the hub.
+func (a *addOn) checkHealth(_ []agent.FieldResult, managed *clusterv1.ManagedCluster, _ *addonv1beta1.ManagedClusterAddOn) error {
 	if cluster := a.registry.Cluster(managed.Name); cluster == nil || !cluster.Online {
 		return errors.New("the agent sends no heartbeats")
 	}

@@ -59,7 +59,7 @@ type Options struct {
 
 type heartbeat struct {
 	Options
-	spoke   cache.Cache
+	spoke   client.Reader
 	leases  coordinationclient.LeaseInterface
 	changed chan struct{}
 	// lease is what the last beat wrote, or nil if that beat failed.
@@ -83,18 +83,20 @@ func Add(mgr manager.Manager, options Options) error {
 	if err != nil {
 		return err
 	}
-	return mgr.Add(&heartbeat{
-		Options: options, spoke: mgr.GetCache(), leases: hub.Leases(options.WorkNamespace), changed: make(chan struct{}, 1),
-	})
+	h := &heartbeat{Options: options, spoke: mgr.GetCache(), leases: hub.Leases(options.WorkNamespace), changed: make(chan struct{}, 1)}
+	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		for _, kind := range []client.Object{&corev1.Node{}, &corev1.ConfigMap{}} {
+			if err := h.watch(ctx, mgr.GetCache(), kind); err != nil && ctx.Err() == nil {
+				return err
+			}
+		}
+		h.run(ctx)
+		return nil
+	}))
 }
 
-// Start beats until the context ends.
-func (h *heartbeat) Start(ctx context.Context) error {
-	for _, kind := range []client.Object{&corev1.Node{}, &corev1.ConfigMap{}} {
-		if err := h.watch(ctx, kind); err != nil && ctx.Err() == nil {
-			return err
-		}
-	}
+// run beats until the context ends.
+func (h *heartbeat) run(ctx context.Context) {
 	if h.After != nil {
 		select {
 		case <-h.After:
@@ -113,11 +115,10 @@ func (h *heartbeat) Start(ctx context.Context) error {
 		}
 		h.sleep(ctx, wait.Jitter(pause, jitter))
 	}
-	return nil
 }
 
-func (h *heartbeat) watch(ctx context.Context, kind client.Object) error {
-	informer, err := h.spoke.GetInformer(ctx, kind)
+func (h *heartbeat) watch(ctx context.Context, informers cache.Informers, kind client.Object) error {
+	informer, err := informers.GetInformer(ctx, kind)
 	if err != nil {
 		return err
 	}

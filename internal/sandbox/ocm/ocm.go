@@ -27,8 +27,8 @@ import (
 	"muster.dev/muster/api/wire"
 )
 
-// again is how soon to return to a spoke that has not settled. Spokes are not watched.
-const again = time.Second
+// afterRace gives the cache time to learn of the write that won.
+const afterRace = 250 * time.Millisecond
 
 // Spoke is a cluster that has the stand-in for a klusterlet.
 type Spoke struct {
@@ -82,13 +82,13 @@ func (s *standIn) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		return reconcile.Result{}, nil
 	}
 	present := cluster.UID != "" && cluster.DeletionTimestamp == nil
-	settled, err := s.applyWorks(ctx, request.Name)
+	err := s.applyWorks(ctx, request.Name)
 	if present {
 		err = errors.Join(err, s.reportAvailable(ctx, cluster))
 	}
 	err = errors.Join(err, s.serveAddOn(ctx, request.Name, present))
-	if apierrors.IsConflict(err) || err == nil && !settled {
-		return reconcile.Result{RequeueAfter: again}, nil
+	if apierrors.IsConflict(err) {
+		return reconcile.Result{RequeueAfter: afterRace}, nil
 	}
 	return reconcile.Result{}, err
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,69 +14,41 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
-// applyWorks is the least of a work agent: it applies and deletes, but neither prunes nor repairs. It has not
-// settled while some Deployment lacks a ready pod.
-func (s *standIn) applyWorks(ctx context.Context, cluster string) (settled bool, err error) {
+// applyWorks is the least of a work agent: it applies and deletes, but neither prunes nor repairs.
+func (s *standIn) applyWorks(ctx context.Context, cluster string) (err error) {
 	works := &workv1.ManifestWorkList{}
 	if err := s.hub.List(ctx, works, client.InNamespace(cluster)); err != nil {
-		return false, err
+		return err
 	}
-	settled = true
 	for i := range works.Items {
-		work := &works.Items[i]
-		if work.DeletionTimestamp != nil {
+		if work := &works.Items[i]; work.DeletionTimestamp != nil {
 			err = errors.Join(err, s.remove(ctx, work))
-			continue
+		} else {
+			err = errors.Join(err, s.apply(ctx, work))
 		}
-		ready, applyErr := s.apply(ctx, work)
-		settled, err = settled && ready, errors.Join(err, applyErr)
 	}
-	return settled, err
+	return err
 }
 
-func (s *standIn) apply(ctx context.Context, work *workv1.ManifestWork) (ready bool, err error) {
+func (s *standIn) apply(ctx context.Context, work *workv1.ManifestWork) error {
 	if controllerutil.AddFinalizer(work, workv1.ManifestWorkFinalizer) {
-		return true, s.hub.Update(ctx, work)
+		return s.hub.Update(ctx, work)
 	}
-	before := work.Status.DeepCopy()
-	work.Status.ResourceStatus.Manifests, ready = nil, true
+	if !setTrue(&work.Status.Conditions, workv1.WorkApplied, work.Generation) {
+		return nil
+	}
 	objects, err := decode(work)
 	if err != nil {
-		return false, err
+		return err
 	}
 	for _, object := range objects {
 		if err := s.spokes[work.Namespace].Apply(ctx, client.ApplyConfigurationFromUnstructured(object),
 			client.FieldOwner(workv1.DefaultFieldManager), client.ForceOwnership); err != nil {
-			return false, err
-		}
-		if object.GetKind() == "Deployment" {
-			status, up := deploymentStatus(object)
-			work.Status.ResourceStatus.Manifests, ready = append(work.Status.ResourceStatus.Manifests, status), ready && up
+			return err
 		}
 	}
-	setTrue(&work.Status.Conditions, workv1.WorkApplied, work.Generation)
 	setTrue(&work.Status.Conditions, workv1.WorkAvailable, work.Generation)
-	if equality.Semantic.DeepEqual(before, &work.Status) {
-		return ready, nil
-	}
-	return ready, s.hub.Status().Update(ctx, work)
-}
-
-// deploymentStatus is the feedback by which the framework judges an add-on's health.
-func deploymentStatus(deployment *unstructured.Unstructured) (status workv1.ManifestCondition, ready bool) {
-	status.Conditions = []metav1.Condition{}
-	status.ResourceMeta = workv1.ManifestResourceMeta{
-		Group: "apps", Resource: "deployments", Namespace: deployment.GetNamespace(), Name: deployment.GetName(),
-	}
-	feed := func(name, field string) int64 {
-		count, _, _ := unstructured.NestedInt64(deployment.Object, "status", field)
-		status.StatusFeedbacks.Values = append(status.StatusFeedbacks.Values,
-			workv1.FeedbackValue{Name: name, Value: workv1.FieldValue{Type: workv1.Integer, Integer: &count}})
-		return count
-	}
-	feed("Replicas", "replicas")
-	ready = feed("ReadyReplicas", "readyReplicas") > 0
-	return status, ready
+	return s.hub.Status().Update(ctx, work)
 }
 
 func (s *standIn) remove(ctx context.Context, work *workv1.ManifestWork) error {
