@@ -87,17 +87,26 @@ func Admit(ctx context.Context, hub client.Client, cluster *fleet.Cluster) error
 			return err
 		}
 	}
-	subjects := []rbacv1.Subject{cluster.AgentSubject()}
-	binding := &rbacv1.RoleBinding{
+	return grant(ctx, hub, &rbacv1.RoleBinding{
 		ObjectMeta: agent,
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: AgentRole},
-		Subjects:   slices.Clone(subjects),
-	}
-	if err := getOrCreate(ctx, hub, binding); err != nil || slices.Equal(binding.Subjects, subjects) {
+		Subjects:   []rbacv1.Subject{cluster.AgentSubject()},
+	})
+}
+
+// grant replaces a binding that differs, because the role of one cannot be changed.
+func grant(ctx context.Context, hub client.Client, wanted *rbacv1.RoleBinding) error {
+	live := wanted.DeepCopy()
+	if err := getOrCreate(ctx, hub, live); err != nil {
 		return err
 	}
-	binding.Subjects = subjects
-	return hub.Update(ctx, binding)
+	if live.RoleRef == wanted.RoleRef && slices.Equal(live.Subjects, wanted.Subjects) && live.Labels[wire.ClusterLabel] == wanted.Labels[wire.ClusterLabel] {
+		return nil
+	}
+	if err := hub.Delete(ctx, live, client.Preconditions{ResourceVersion: &live.ResourceVersion}); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	return hub.Create(ctx, wanted)
 }
 
 // Revoke voids every credential of a cluster's agent, and its rights in one namespace.

@@ -20,7 +20,7 @@ import (
 
 // Each cluster gets a work namespace, and its agent an identity that is bound to one role there.
 // +kubebuilder:rbac:groups="",resources=namespaces;serviceaccounts,verbs=list;watch;create;delete
-// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=rolebindings,verbs=list;watch;create;update;delete
+// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=rolebindings,verbs=list;watch;create;delete
 // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=clusterroles,resourceNames=muster-member,verbs=bind
 // A finalizer holds a cluster or its add-on until its works are gone, and conditions say how it stands.
 // +kubebuilder:rbac:groups=cluster.open-cluster-management.io,resources=managedclusters;managedclusters/status,verbs=patch

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -123,6 +126,9 @@ func (o *joinOptions) run(ctx context.Context, getter genericclioptions.RESTClie
 	if err != nil {
 		return err
 	}
+	if server := cmp.Or(o.HubServer, hubConfig.Host); isLoopback(server) {
+		fmt.Fprintf(progress, "Warning: the agent will look for the hub at %s, on its own node. Give --hub-server if it is elsewhere.\n", server)
+	}
 	objects, err := join.AgentObjects(o.values, kubeconfig)
 	if err != nil {
 		return err
@@ -160,4 +166,9 @@ func (o *joinOptions) completeValues(ctx context.Context, hub client.Reader) (er
 	}
 	_, err = o.values.Objects()
 	return err
+}
+
+func isLoopback(server string) bool {
+	address, err := url.Parse(server)
+	return err == nil && (address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback())
 }

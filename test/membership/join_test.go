@@ -23,7 +23,7 @@ const image = "--image=registry.example/muster:test"
 func joinSpoke(ctx context.Context) {
 	GinkgoHelper()
 	Expect(muster("join", joined.Name, "--labels=env=sandbox,site=paris", "--spoke-kubeconfig="+joined.Kubeconfig(), image, "--wait=false")).
-		To(ContainSubstring("installed its agent"))
+		To(And(ContainSubstring("installed its agent"), ContainSubstring("Give --hub-server")))
 	mountHubKubeconfig(ctx, joined)
 	if _, running := fleet.Sandbox.Pid(joined.Name); !running {
 		Expect(joined.IssueProgramKubeconfig(ctx)).To(Succeed())

@@ -230,7 +230,6 @@ rules:
   - get
   - list
   - patch
-  - update
   - watch
 - apiGroups:
   - rbac.authorization.k8s.io
