@@ -111,8 +111,5 @@ func (c Cluster) onRegistered(ctx context.Context, kubeconfig []byte) error {
 	if err := os.WriteFile(c.HubKubeconfig(), kubeconfig, 0o600); err != nil || neverRan != nil {
 		return err
 	}
-	if err := c.IssueProgramKubeconfig(ctx); err != nil {
-		return err
-	}
 	return c.sandbox.startAll(ctx, c.Name)
 }

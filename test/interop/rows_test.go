@@ -167,7 +167,6 @@ spec:
 		}
 
 		Expect(spoke.Join(ctx)).To(Succeed())
-		Expect(spoke.IssueProgramKubeconfig(ctx)).To(Succeed())
 		fleet.Start(spoke.Name)
 		mainjob.AwaitReady(hub, 1)
 		awaitAvailable(ctx, "Muster's agent")

@@ -25,10 +25,7 @@ func joinSpoke(ctx context.Context) {
 	Expect(muster("join", joined.Name, "--labels=env=sandbox,site=paris", "--spoke-kubeconfig="+joined.Kubeconfig(), image, "--wait=false")).
 		To(And(ContainSubstring("installed its agent"), ContainSubstring("Give --hub-server")))
 	mountHubKubeconfig(ctx, joined)
-	if _, running := fleet.Sandbox.Pid(joined.Name); !running {
-		Expect(joined.IssueProgramKubeconfig(ctx)).To(Succeed())
-		fleet.Start(joined.Name)
-	}
+	fleet.Start(joined.Name)
 }
 
 func joiningSpecs() {
@@ -108,8 +105,8 @@ func joiningSpecs() {
 		awaitHeartbeat(ctx, joined.Name)
 		awaitHeartbeat(ctx, joined.Name)
 		Expect(hub.Requests().Since(before).Where(func(request harness.Request) bool {
-			// A heartbeat may be late on a loaded machine, which is news for a status.
-			return request.Writes() && request.Subresource != "status" && request.Resource != "leases" && request.Resource != "events"
+			// A heartbeat may be late on a loaded machine, which is news for a status. The sandbox requests a token.
+			return request.Writes() && request.Subresource == "" && request.Resource != "leases" && request.Resource != "events"
 		})).To(BeEmpty())
 	})
 }
