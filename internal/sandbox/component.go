@@ -81,8 +81,8 @@ func (s *Sandbox) record(name string) process.Record {
 	return process.Record(s.StatePath(name + ".process"))
 }
 
-// Start runs a component unless it is running, and returns when it is ready. Starting an API server also brings back
-// the hub or agent that lost its Lease, and so exited, while the server was away.
+// Start runs a component unless it is running, and returns when it is ready. For an API server, that includes the
+// cluster's other components.
 func (s *Sandbox) Start(ctx context.Context, name string) error {
 	c, err := s.Component(name)
 	if err != nil {
@@ -91,18 +91,34 @@ func (s *Sandbox) Start(ctx context.Context, name string) error {
 	if !s.running(Etcd) && name != Etcd {
 		return fmt.Errorf("the sandbox in %s is down", s.Dir)
 	}
-	if err := s.ensure(ctx, c); err != nil || name != s.Cluster(c.Cluster).APIServer() {
+	cluster := s.Cluster(c.Cluster)
+	outage := name == cluster.APIServer() && !s.running(name)
+	if err := s.ensure(ctx, c); err != nil || !outage {
 		return err
 	}
-	for _, leader := range s.Components {
+	return s.resume(ctx, cluster)
+}
+
+// resume follows an outage of the cluster's API server. It restarts the helpers, whose watches would otherwise back
+// off for up to a minute, and brings back a hub or agent that lost its Lease and so exited.
+func (s *Sandbox) resume(ctx context.Context, cluster Cluster) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, c := range s.Components {
+		helper := c.Name == cluster.Kubelet() || c.Name == cluster.ControllerManager()
 		// Stopping a component removes its pid file, so one that has the file is meant to run.
-		if _, err := os.Stat(s.Path(leader.Name + ".pid")); err == nil && leader.Cluster == c.Cluster && leader.Lease != "" {
-			if err := s.ensure(ctx, leader); err != nil {
-				return err
-			}
+		if _, err := os.Stat(s.Path(c.Name + ".pid")); err != nil || c.Cluster != cluster.Name || !helper && c.Lease == "" {
+			continue
 		}
+		group.Go(func() error {
+			if helper {
+				if err := s.Kill(ctx, c.Name); err != nil {
+					return err
+				}
+			}
+			return s.ensure(ctx, c)
+		})
 	}
-	return nil
+	return group.Wait()
 }
 
 // Stop ends a component gracefully, and returns when it is gone.

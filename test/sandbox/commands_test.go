@@ -127,15 +127,16 @@ var _ = Describe("stop and start", func() {
 
 	It("brings back the hub that lost its Lease with its API server", func(ctx SpecContext) {
 		Expect(shell("kubectl create configmap survivor")).Error().To(Succeed())
-		hub := pids(dir)["hub"]
+		before := pids(dir)
 		Expect(run("stop", "--dir", dir, "hub-apiserver")).Error().To(Succeed())
 		Expect(refusal(run("start", "--dir", dir, "hub"))).To(ContainSubstring("needs hub-apiserver"))
-		expectGone(map[string]int{"hub": hub})
+		expectGone(map[string]int{"hub": before["hub"]})
 
 		restarted := time.Now()
 		Expect(run("start", "--dir", dir, "hub-apiserver")).Error().To(Succeed())
 		Expect(alive(pids(dir)["hub"])).To(BeTrue())
 		Expect(leader(ctx, fleet.Hub, sandbox.HubProgram).RenewTime.Time).To(BeTemporally(">", restarted))
+		Expect(pids(dir)).To(HaveKeyWithValue("hub-controller-manager", Not(Equal(before["hub-controller-manager"]))))
 		Expect(shell("kubectl get configmap survivor")).Error().To(Succeed())
 	})
 })
