@@ -15,6 +15,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
@@ -166,7 +167,7 @@ func suspend(ctx context.Context, c client.Client, module *kmmhubv1.ManagedClust
 
 func adoptWork(ctx context.Context, c client.Client, listed *workv1.ManifestWork) error {
 	work := &metav1.PartialObjectMetadata{ObjectMeta: listed.ObjectMeta}
-	work.SetGroupVersionKind(workv1.SchemeGroupVersion.WithKind("ManifestWork"))
+	work.SetGroupVersionKind(schema.GroupVersion(workv1.GroupVersion).WithKind("ManifestWork"))
 	if err := update(ctx, c, work, func() {
 		work.OwnerReferences = slices.DeleteFunc(work.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == moduleKind })
 		metav1.SetMetaDataLabel(&work.ObjectMeta, wire.KindLabel, moduleKind)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -38,7 +39,7 @@ func helmUninstall(ctx context.Context, release string) {
 	Eventually(helmCluster.Get).WithArguments(ctx, client.ObjectKeyFromObject(job), job).Should(Succeed())
 	pod := job.Spec.Template.Spec
 	command := pod.Containers[0].Command
-	args := append(command[1:], "--kubeconfig", kubeconfigOf(helmCluster, pod.ServiceAccountName))
+	args := slices.Concat(command[1:], []string{"--kubeconfig", kubeconfigOf(helmCluster, pod.ServiceAccountName)})
 	Expect(harness.Output(exec.CommandContext(ctx, harness.Program(command[0]), args...))).Error().NotTo(HaveOccurred())
 
 	now := metav1.Now()
