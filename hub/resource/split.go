@@ -46,7 +46,7 @@ func split(objects []*object) [][]*object {
 	for _, o := range largestFirst {
 		chosen := preferredPart(o, parts)
 		if chosen == len(parts) {
-			parts = append(parts, part{})
+			parts = append(parts, part{}) //nolint:makezero // the parts before it are in use
 		}
 		parts[chosen].objects = append(parts[chosen].objects, o)
 		parts[chosen].bytes += len(o.json)

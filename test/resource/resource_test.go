@@ -240,7 +240,7 @@ spec: {containers: [{name: main, image: ` + image + `}]}
 				render := must(resource.Kind().Compile(kind.Input{Object: object, Sources: map[string]map[string][]byte{"a": {"a": []byte(kept)}}}))
 				rule := must(render(nil)).Works[0].DeleteOption.SelectivelyOrphan.OrphaningRules[0]
 				Expect(rule.Resource).To(Equal(served.Name))
-				Expect(rule.Namespace != "").To(Equal(served.Namespaced), served.Name)
+				Expect(rule.Namespace).To(Equal(map[bool]string{true: "default"}[served.Namespaced]), served.Name)
 				checked++
 			}
 		}
