@@ -14,11 +14,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"muster.dev/muster/api/wire"
-	"muster.dev/muster/internal/install"
-	"muster.dev/muster/internal/join"
-	"muster.dev/muster/internal/sandbox"
-	"muster.dev/muster/manifests/charts"
 	"muster.dev/muster/test/harness"
 )
 
@@ -34,20 +29,20 @@ var (
 
 func TestRealNode(t *testing.T) { harness.Run(t, "real node") }
 
-var _ = BeforeSuite(func(ctx SpecContext) {
+var _ = BeforeSuite(func() {
 	// The guest is emulated, so that it runs anywhere, and is many times slower than a real node.
-	SetDefaultEventuallyTimeout(10 * time.Minute)
+	SetDefaultEventuallyTimeout(30 * time.Minute)
 	SetDefaultEventuallyPollingInterval(500 * time.Millisecond)
 
 	node, images = prepareGuest(), startRegistry()
-	fleet = harness.Start(harness.Options{Spokes: 1, ControllerManager: true, Bare: []string{"spoke-1"}, Idle: []string{"spoke-1-nodes"}})
+	fleet = harness.Start(harness.Options{
+		Spokes: 1, ControllerManager: true, Bare: []string{"spoke-1"}, Idle: []string{"spoke-1-nodes", "hub-controller-manager"},
+	})
 	spoke = fleet.Spokes[0]
 	node.boot(fleet, images)
 
-	kubeconfig, err := join.Register(ctx, fleet.Hub.Config, join.Options{Name: spoke.Name, Labels: sandbox.ClusterLabels(), HubServer: "https://" + hubInGuest})
-	Expect(err).NotTo(HaveOccurred())
-	Expect(install.Agent(ctx, spoke.Config, charts.Agent{ClusterName: spoke.Name, Pod: charts.Pod{Image: musterImage}})).To(Succeed())
-	Expect(spoke.Kubectl("create", "secret", "generic", "muster-hub-kubeconfig", "-n", wire.SystemNamespace, "--from-literal=kubeconfig="+string(kubeconfig))).Error().NotTo(HaveOccurred())
+	Expect(fleet.Hub.Kubectl("muster", "join", spoke.Name, "--labels=env=sandbox", "--image", musterImage, "--wait=false", "--valid-for=3h",
+		"--spoke-kubeconfig", spoke.Kubeconfig(), "--hub-server=https://"+hubInGuest)).Error().NotTo(HaveOccurred())
 })
 
 // pushDriver publishes the guest's nbd, dummy and brd, and a file of firmware, and returns the image's template.

@@ -6,3 +6,6 @@ enableServer: false
 evictionHard: {memory.available: 10Mi}
 imageGCHighThresholdPercent: 100
 makeIPTablesUtilChains: false
+# Measuring is most of what an idle kubelet does, and emulation makes it dear.
+localStorageCapacityIsolation: false
+volumeStatsAggPeriod: 1h
