@@ -200,8 +200,8 @@ func TestBackoffDoublesUpToItsLimit(t *testing.T) {
 	w := newWorld("a")
 	w.load(unpullable)
 	w.settle()
-	for _, seconds := range []time.Duration{2, 4, 8, 16, 32, 64, 128, 256, 300, 300} {
-		w.wait((seconds - 1) * time.Second)
+	for _, seconds := range []int{2, 4, 8, 16, 32, 64, 128, 256, 300, 300} {
+		w.wait(time.Duration(seconds-1) * time.Second)
 		g.Expect(w.settle()).To(BeEmpty())
 		w.wait(time.Second)
 		g.Expect(w.settle()).To(HaveLen(1))

@@ -142,7 +142,7 @@ func (p *pass) runPlugin(ctx context.Context) error {
 }
 
 func (l *loader) post(in *intent, verdicts []verdict, nodes []corev1.Node) {
-	posting := &posting{module: in.Module.DeepCopy(), nodes: make(map[string]standing, len(verdicts))}
+	posting := &posting{module: in.DeepCopy(), nodes: make(map[string]standing, len(verdicts))}
 	for _, v := range verdicts {
 		posting.nodes[v.node] = v.standing
 	}

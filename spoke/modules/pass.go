@@ -247,7 +247,7 @@ func (p *pass) save(ctx context.Context, v *visit) error {
 		return nil
 	}
 	record := v.record.DeepCopy()
-	v.NodeModuleStatus.DeepCopyInto(&record.Status)
+	v.DeepCopyInto(&record.Status)
 	var err error
 	if stored {
 		err = p.client.Update(ctx, record)

@@ -27,7 +27,7 @@ func (l *loader) release(ctx context.Context, in *intent, nodes []corev1.Node) e
 	}
 	l.post(in, verdicts, nodes)
 
-	module := in.Module.DeepCopy()
+	module := in.DeepCopy()
 	maps.DeleteFunc(module.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "status.muster.dev/") })
 	if !controllerutil.RemoveFinalizer(module, Finalizer) && len(module.Annotations) == len(in.Annotations) {
 		return nil
