@@ -7,6 +7,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	addonv1beta1 "open-cluster-management.io/api/addon/v1beta1"
@@ -64,7 +65,7 @@ func Add(ctx context.Context, mgr manager.Manager, registry *fleet.Registry, clo
 
 // ServesAddOns reports whether the hub has OCM's add-on API, in the version that Muster speaks.
 func ServesAddOns(mapper meta.RESTMapper) (bool, error) {
-	_, err := mapper.KindFor(addonv1beta1.SchemeGroupVersion.WithResource("managedclusteraddons"))
+	_, err := mapper.KindFor(schema.GroupVersion(addonv1beta1.GroupVersion).WithResource("managedclusteraddons"))
 	if meta.IsNoMatchError(err) {
 		return false, nil
 	}

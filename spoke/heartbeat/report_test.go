@@ -23,7 +23,7 @@ func TestKernelsAreDistinctAndSorted(t *testing.T) {
 func TestAHoldAlwaysHasAReason(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(newReport(nil, nil).Hold).To(BeEmpty())
-	for reason, reported := range map[string]string{"": "no reason given", " \n": "no reason given", "stock\r\ntake\x1b": "stock take"} {
+	for reason, reported := range map[string]string{"": "no reason given", "\t\n": "no reason given", "stock\r\ntake\x1b": "stock take"} {
 		g.Expect(newReport(nil, &corev1.ConfigMap{Data: map[string]string{wire.HoldReasonKey: reason}}).Hold).To(Equal(reported))
 	}
 }

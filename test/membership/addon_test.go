@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	certutil "k8s.io/client-go/util/cert"
@@ -120,7 +121,7 @@ spec:
 
 	It("deploys nothing to a cluster that joined without OCM", func(ctx SpecContext) {
 		addOn, owner := addOnOf(joined.Name), must(read(ctx, hub, &addonv1beta1.ClusterManagementAddOn{ObjectMeta: named("", wire.AddOnName)})())
-		addOn.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, addonv1beta1.SchemeGroupVersion.WithKind("ClusterManagementAddOn"))}
+		addOn.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, schema.GroupVersion(addonv1beta1.GroupVersion).WithKind("ClusterManagementAddOn"))}
 		Expect(hub.Create(ctx, addOn)).To(Succeed())
 		Eventually(read(ctx, hub, addOn)).Should(haveCondition("RegistrationApplied", metav1.ConditionTrue, ""))
 		Expect(hub.Kubectl("patch", "managedclusteraddon/muster", "--namespace=spoke-2", "--subresource=status", "--type=json", `--patch=[{"op": "add",
