@@ -153,7 +153,13 @@ func (c *convergence) isStale(ctx context.Context) (stale bool, err error) {
 	// The work may own replicas that an autoscaler, now gone, had chosen.
 	replicas, scales := replicasOf(content)
 	liveReplicas, _ := replicasOf(c.body)
-	if !fields.Owns(applied.fields.Value(), content, c.body) || scales && replicas != liveReplicas || resync && !fields.Contains(c.body, content) {
+	var owns bool
+	if isPlain(c.ref.ID) {
+		owns = fields.OwnsPlain(applied.fields.Value(), content)
+	} else {
+		owns = fields.Owns(applied.fields.Value(), content, c.body)
+	}
+	if !owns || scales && replicas != liveReplicas || resync && !fields.Contains(c.body, content) {
 		c.verified = noFields
 		return true, nil
 	}

@@ -105,8 +105,8 @@ func (h *hub) workOrOutrun(name string) *workv1.ManifestWork {
 
 func (h *hub) work(name string) *workv1.ManifestWork { return h.works.Get(h.namespace, name) }
 
-func (h *hub) patch(work *workv1.ManifestWork) *rest.Request {
-	return h.client.Patch(types.JSONPatchType).Namespace(h.namespace).Resource(worksResource).Name(work.Name)
+func (h *hub) patch(work *workv1.ManifestWork, kind types.PatchType) *rest.Request {
+	return h.client.Patch(kind).Namespace(h.namespace).Resource(worksResource).Name(work.Name)
 }
 
 // setFinalizer adds or removes the agent's finalizer.
@@ -122,7 +122,7 @@ func (h *hub) setFinalizer(ctx context.Context, work *workv1.ManifestWork, wante
 	ctx, cancel := context.WithTimeout(ctx, hubPatience)
 	defer cancel()
 	written := *work
-	if written.ObjectMeta, err = submit(ctx, h.patch(work), setIfUnchanged(work, "/metadata/finalizers", finalizers)); err != nil {
+	if written.ObjectMeta, err = submit(ctx, h.patch(work, types.MergePatchType), mergeIfUnchanged(work, "finalizers", finalizers)); err != nil {
 		return fmt.Errorf("changing the work's finalizer: %w", err)
 	}
 	h.works.Offer(&written)
@@ -177,7 +177,7 @@ func (h *hub) writeStatus(ctx context.Context, work *workv1.ManifestWork, r *rep
 		return nil
 	}
 	written := workv1.ManifestWork{Spec: work.Spec, Status: r.status}
-	if written.ObjectMeta, err = submit(ctx, h.patch(work).SubResource("status"), setIfUnchanged(work, "/status", r.status)); err == nil {
+	if written.ObjectMeta, err = submit(ctx, h.patch(work, types.JSONPatchType).SubResource("status"), setIfUnchanged(work, "/status", r.status)); err == nil {
 		h.works.Offer(&written)
 	}
 	return err

@@ -26,6 +26,8 @@ type object struct {
 	owners          []metav1.OwnerReference
 	finalizers      []string
 	applied         []application
+	// created is the field set that remains from the agent's creating the object rather than applying it.
+	created unique.Handle[string]
 
 	labelled, deleting, keep, collectable, released bool
 }
@@ -49,10 +51,18 @@ func reduceObject(live metav1.Object) *object {
 		released:    annotations[wire.ReleasedAnnotation] != "",
 	}
 	for _, entry := range live.GetManagedFields() {
-		if entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == "" && entry.FieldsV1 != nil &&
-			strings.HasPrefix(entry.Manager, workv1.DefaultFieldManager) {
-			o.applied = append(o.applied, application{entry.Manager, annotations[hashAnnotation(entry.Manager)], unique.Make(entry.FieldsV1.GetRawString())})
+		if entry.Subresource != "" || entry.FieldsV1 == nil || !strings.HasPrefix(entry.Manager, workv1.DefaultFieldManager) {
+			continue
 		}
+		hash, set := annotations[hashAnnotation(entry.Manager)], unique.Make(entry.FieldsV1.GetRawString())
+		if entry.Operation == metav1.ManagedFieldsOperationApply {
+			o.applied = append(o.applied, application{entry.Manager, hash, set})
+		} else if entry.Manager == workv1.DefaultFieldManager && hash != "" {
+			o.created = set
+		}
+	}
+	if o.created != noFields && o.appliedBy(workv1.DefaultFieldManager).fields == noFields {
+		o.applied = append(o.applied, application{workv1.DefaultFieldManager, annotations[wire.HashAnnotation], o.created})
 	}
 	return o
 }

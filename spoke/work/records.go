@@ -211,8 +211,7 @@ func (r *records) setStatus(ctx context.Context, record *workv1.AppliedManifestW
 }
 
 func (r *records) setMetadata(ctx context.Context, record *workv1.AppliedManifestWork, field string, value any) (*workv1.AppliedManifestWork, error) {
-	patch := map[string]any{"metadata": map[string]any{"resourceVersion": record.ResourceVersion, field: value}}
-	written, err := submit(ctx, r.patch(record, types.MergePatchType), patch)
+	written, err := submit(ctx, r.patch(record, types.MergePatchType), mergeIfUnchanged(record, field, value))
 	if err != nil {
 		return nil, err
 	}

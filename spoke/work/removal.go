@@ -222,6 +222,15 @@ func (a *Applier) release(ctx context.Context, record *workv1.AppliedManifestWor
 	if !live.ownedBy(record) && (wanted || !live.labelled) {
 		return nil
 	}
+	if live.created != noFields && !wanted {
+		// Whoever applies it next, a klusterlet perhaps, must be able to drop its fields.
+		reply, err := asApplied(ctx, a.client, live.ref)
+		if err != nil || reply.UID != live.uid {
+			return withoutDataOf(live, err)
+		}
+		live.object = reduceObject(reply)
+		owners = a.ownersBesides(live.object, record)
+	}
 	patch := map[string]any{"metadata": map[string]any{"uid": live.uid, "resourceVersion": live.version, "ownerReferences": owners}}
 	if !wanted {
 		annotations := map[string]any{wire.OriginAnnotation: nil, wire.HashAnnotation: nil}

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 	workv1 "open-cluster-management.io/api/work/v1"
@@ -23,7 +24,7 @@ func newWorkClient(config *rest.Config, httpClient *http.Client) (rest.Interface
 	config = rest.CopyConfig(config)
 	config.APIPath = "/apis"
 	config.ContentConfig = rest.ContentConfig{
-		GroupVersion: &workv1.SchemeGroupVersion, ContentType: runtime.ContentTypeJSON,
+		GroupVersion: new(schema.GroupVersion(workv1.GroupVersion)), ContentType: runtime.ContentTypeJSON,
 		NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion(),
 	}
 	return rest.RESTClientForConfigAndClient(config, httpClient)
@@ -39,6 +40,11 @@ type step struct {
 // setIfUnchanged is a JSON patch that sets one value, and fails with a conflict if the object has changed.
 func setIfUnchanged(object metav1.Object, path string, value any) []step {
 	return []step{{"replace", "/metadata/resourceVersion", object.GetResourceVersion()}, {"add", path, value}}
+}
+
+// mergeIfUnchanged is a merge patch of one field of metadata, which costs the server less than a JSON patch.
+func mergeIfUnchanged(object metav1.Object, field string, value any) map[string]any {
+	return map[string]any{"metadata": map[string]any{"resourceVersion": object.GetResourceVersion(), field: value}}
 }
 
 // submit sends a write and returns the metadata of the reply. The caller knows the rest, having just sent it.

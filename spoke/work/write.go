@@ -3,12 +3,16 @@ package work
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"unique"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+	workv1 "open-cluster-management.io/api/work/v1"
 
 	"muster.dev/muster/api/wire"
 	"muster.dev/muster/spoke/work/fields"
@@ -30,20 +34,64 @@ func (c *convergence) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.createsFaster(content) {
+		reply, err := c.create(ctx, metav1.CreateOptions{})
+		if !apierrors.IsAlreadyExists(err) {
+			return c.takeWritten(reply, err)
+		}
+	}
+	if content = c.withMarks(content, exact); c.live != nil && c.live.created != noFields && (!c.config.Apply.Force || fields.Drops(c.live.created.Value(), content)) {
+		if err := c.take(asApplied(ctx, c.client, c.ref)); err != nil {
+			return err
+		}
+		if c.live.created == noFields {
+			return c.write(ctx)
+		}
+	}
 	adopts := c.live.appliedBy(c.manager()).hash == ""
 	options := metav1.PatchOptions{FieldManager: c.manager(), Force: &c.config.Apply.Force}
-	reply, err := c.client.Patch(ctx, c.ref, types.ApplyPatchType, c.withMarks(content, exact), options)
+	reply, err := c.client.Patch(ctx, c.ref, types.ApplyPatchType, content, options)
 	if apierrors.IsInvalid(err) && c.RecreateIfInvalid {
 		return c.recreate(ctx, err)
 	}
 	if err == nil && adopts {
 		reply, err = c.migrate(ctx, reply)
 	}
+	return c.takeWritten(reply, err)
+}
+
+func (c *convergence) takeWritten(reply *target.Reply, err error) error {
 	if err := c.take(reply, err); err != nil {
 		return err
 	}
 	c.verified = c.live.appliedBy(c.manager()).fields
 	return nil
+}
+
+// isPlain picks the kinds that are mere data: no lists, no atomic maps and next to no defaults.
+func isPlain(id target.ID) bool {
+	return id.Group == "" && (id.Resource == "configmaps" || id.Resource == "secrets")
+}
+
+// createsFaster picks the new objects to create rather than apply, at little over half the server's cost. For
+// a plain object the difference shows only when a field is dropped, and asApplied then removes it.
+func (c *convergence) createsFaster(content map[string]any) bool {
+	metadata := manifest.Child(content, "metadata")
+	return c.live == nil && isPlain(c.ref.ID) && c.config.Apply.Force && c.manager() == workv1.DefaultFieldManager &&
+		metadata["finalizers"] == nil && metadata["ownerReferences"] == nil
+}
+
+// asApplied turns the fields that the agent owns from creating an object into fields that it has applied.
+func asApplied(ctx context.Context, client target.Client, ref target.Ref) (*target.Reply, error) {
+	reply, err := client.Get(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(&reply.PartialObjectMetadata, sets.New(workv1.DefaultFieldManager), workv1.DefaultFieldManager)
+	if err != nil || patch == nil {
+		return reply, err
+	}
+	return client.Patch(ctx, ref, types.JSONPatchType, json.RawMessage(patch), metav1.PatchOptions{FieldManager: markManager})
 }
 
 // contentToApply fills ignored fields with their live values, and then is good for exactly that version.
@@ -119,7 +167,7 @@ func (c *convergence) migrate(ctx context.Context, reply *target.Reply) (_ *targ
 		if entries == nil {
 			return reply, nil
 		}
-		patch := map[string]any{"metadata": map[string]any{"resourceVersion": reply.ResourceVersion, "managedFields": entries}}
+		patch := mergeIfUnchanged(reply, "managedFields", entries)
 		reply, err = c.client.Patch(ctx, c.ref, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: markManager})
 		if !apierrors.IsConflict(err) || attempts == 0 {
 			return reply, err

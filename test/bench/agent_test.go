@@ -11,6 +11,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -19,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	coreapply "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -61,7 +64,12 @@ var _ = Describe("agent:", Ordered, func() {
 			}
 			requests := b.countRequests()
 			sample := bench.Sample{bench.Seconds("time", b.deliver(ctx, agent, 0, 200))}
-			time.Sleep(3 * time.Second) // the costs include what follows Available
+			// The costs include what follows Available: each record's inventory.
+			Eventually(func() ([]workv1.AppliedManifestWork, error) {
+				var records workv1.AppliedManifestWorkList
+				err := b.spoke.List(ctx, &records)
+				return records.Items, err
+			}).WithPolling(time.Second).Should(HaveEach(HaveField("Status.AppliedResources", HaveLen(objectsPerWork))))
 			sample = append(sample, bench.Count("spoke requests", requests()), bench.Seconds("API servers' CPU", servers[0].CPU()+servers[1].CPU()))
 			if process != nil {
 				sample = append(sample, bench.Seconds("agent CPU", process.CPU()))
@@ -69,7 +77,7 @@ var _ = Describe("agent:", Ordered, func() {
 			requests = b.countRequests()
 			time.Sleep(15 * time.Second)
 			if sample = append(sample, bench.Count("idle requests", requests())); process != nil {
-				sample = append(sample, bench.Bytes("peak memory", process.PeakMemory()))
+				sample = append(sample, bench.Bytes("peak memory", process.PeakMemory()), bench.Bytes("memory, less the program's file", b.privateMemory(agent)))
 			}
 			return sample
 		})
@@ -128,11 +136,21 @@ func (b agentBench) contender(ctx context.Context, name, agent string, job func(
 	}}
 }
 
+// privateMemory leaves out the pages of the executable, which the kernel shares and can drop.
+func (b agentBench) privateMemory(agent string) uint64 {
+	pid, _ := b.fleet.Sandbox.Pid(agent)
+	process, err := procfs.NewProc(pid)
+	Expect(err).NotTo(HaveOccurred())
+	status, err := process.NewStatus()
+	Expect(err).NotTo(HaveOccurred())
+	return status.RssAnon
+}
+
 func (b agentBench) countRequests() func() int {
 	before := b.spoke.Requests()
 	return func() int {
 		return b.spoke.Requests().Since(before).Where(func(r harness.Request) bool {
-			return r.Resource == "configmaps" || r.Resource == "appliedmanifestworks" || r.Resource == "events"
+			return r.Verb != "LIST" && slices.Contains([]string{"configmaps", "appliedmanifestworks", "events"}, r.Resource) // the lists are ours
 		}).Total()
 	}
 }
@@ -174,7 +192,12 @@ func (b agentBench) deliver(ctx context.Context, agent string, first, count int)
 
 func (agentBench) watch(ctx context.Context, cluster *harness.Cluster, list client.ObjectList, namespace string) watch.Interface {
 	Expect(cluster.List(ctx, list, client.InNamespace(namespace), client.Limit(1))).To(Succeed())
-	events, err := cluster.Watch(ctx, list, &client.ListOptions{Namespace: namespace, Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}})
+	// The server hangs up on a watcher that falls behind.
+	events, err := watchtools.NewRetryWatcherWithContext(ctx, list.GetResourceVersion(), &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return cluster.Watch(ctx, list, &client.ListOptions{Namespace: namespace, Raw: &options})
+		},
+	})
 	Expect(err).NotTo(HaveOccurred())
 	return events
 }

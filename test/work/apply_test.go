@@ -28,6 +28,7 @@ var _ = Describe("writing objects", func() {
 		Expect(w.record().Status.AppliedResources[0].UID).To(BeEquivalentTo(uid(a)()))
 
 		tamper(a, "data: {theirs: kept}")
+		w.ship(configMap("a", "x: changed, z: two"), b).applied()
 		w.ship(configMap("a", "x: changed")).applied()
 		Expect(field(a, "data")()).To(Equal(map[string]any{"x": "changed", "theirs": "kept"}))
 		Eventually(uid(b)).Should(BeEmpty())

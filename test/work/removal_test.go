@@ -140,11 +140,12 @@ var _ = Describe("removing", func() {
 	})
 
 	It("releases everything of a work that is deleted with Orphan, and frees a Module of the agent's finalizer", func() {
-		o := configMap("a", "")
+		o := configMap("a", "x: ours")
 		module := object(`{apiVersion: kmm.sigs.x-k8s.io/v1beta1, kind: Module, metadata: {name: m, namespace: $NS, finalizers: [muster.dev/test]}, spec: {selector: {never: matches}}}`)
 		w := newWork("w", o, module).create().applied()
 		w.edit(func() { w.with("deleteOption: {propagationPolicy: Orphan}") }).delete().gone()
 		expectReleased(o)
+		Expect(live(o).GetManagedFields()).NotTo(ContainElement(And(HaveField("Manager", "work-agent"), HaveField("Operation", metav1.ManagedFieldsOperationUpdate))))
 		expectReleased(module)
 		Expect(live(module).GetAnnotations()).To(HaveKey(wire.ReleasedAnnotation))
 		Expect(live(module).GetFinalizers()).To(BeEmpty())

@@ -71,7 +71,7 @@ var _ = Describe("the agent's settings", func() {
 		hidden := live(o)
 		hidden.SetManagedFields(nil)
 		hidden.Object["data"] = map[string]any{"x": "theirs"}
-		Expect(cluster.Apply(ctx, client.ApplyConfigurationFromUnstructured(hidden), client.FieldOwner("work-agent"))).To(Succeed())
+		Expect(cluster.Apply(ctx, client.ApplyConfigurationFromUnstructured(hidden), client.FieldOwner("work-agent"), client.ForceOwnership)).To(Succeed())
 		Eventually(stepping(time.Minute, field(o, "data", "x"))).Should(Equal("ours"))
 	})
 

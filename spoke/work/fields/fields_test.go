@@ -47,6 +47,15 @@ func TestOwns(t *testing.T) {
 	}
 }
 
+func TestSetsThatACreateLeaves(t *testing.T) {
+	g := NewWithT(t)
+	const set = `{"f:data":{".":{},"f:a":{},"f:b":{}}}`
+	g.Expect(OwnsPlain(set, parse(t, "{data: {a: x}, binaryData: {}}"))).To(BeTrue())
+	g.Expect(OwnsPlain(`{"f:data":{}}`, parse(t, `data: {a: ""}`))).To(BeFalse())
+	g.Expect(Drops(set, parse(t, "data: {a: x, b: x, c: x}"))).To(BeFalse())
+	g.Expect(Drops(set, parse(t, "data: {a: x}"))).To(BeTrue())
+}
+
 func TestContains(t *testing.T) {
 	g := NewWithT(t)
 	live := parse(t, "{cpu: 500m, list: [{name: injected}, {name: a, v: 1}], more: 1}")

@@ -22,6 +22,35 @@ import (
 // The set cannot tell an atomic map from one that has lost all its keys, nor does it hold an empty keyed
 // list. The live object settles both; it may be nil for a kind that has no schemaless maps.
 func Owns(set string, content, live map[string]any) bool {
+	return ownership{hasLive: live != nil}.ofObject(set, content, live)
+}
+
+// OwnsPlain is Owns for a kind that has no atomic maps. It also reads the set that a create leaves.
+func OwnsPlain(set string, content map[string]any) bool {
+	return ownership{plain: true}.ofObject(set, content, nil)
+}
+
+// Drops says whether a field set has a key that the content lacks. It does not look into lists.
+func Drops(set string, content map[string]any) bool {
+	var node map[string]any
+	return json.Unmarshal([]byte(set), &node) != nil || drops(node, content)
+}
+
+func drops(node, content map[string]any) bool {
+	for name, member := range node {
+		if key, isField := strings.CutPrefix(name, "f:"); isField {
+			children, _ := member.(map[string]any)
+			if entries, _ := content[key].(map[string]any); content[key] == nil || drops(children, entries) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+type ownership struct{ hasLive, plain bool }
+
+func (o ownership) ofObject(set string, content, live map[string]any) bool {
 	var node map[string]any
 	if json.Unmarshal([]byte(set), &node) != nil {
 		return false
@@ -37,10 +66,8 @@ func Owns(set string, content, live map[string]any) bool {
 		metadata["name"] = nil
 		content["metadata"] = metadata
 	}
-	return ownership{hasLive: live != nil}.ofEntries(node, content, live)
+	return o.ofEntries(node, content, live)
 }
-
-type ownership struct{ hasLive bool }
 
 func (o ownership) of(member, content, live any) bool {
 	node, owned := member.(map[string]any)
@@ -48,7 +75,7 @@ func (o ownership) of(member, content, live any) bool {
 	case nil, Ignored:
 		return true
 	case map[string]any:
-		if len(node) > 0 || !owned && len(content) > 0 {
+		if o.plain || len(node) > 0 || !owned && len(content) > 0 {
 			liveEntries, _ := live.(map[string]any)
 			return o.ofEntries(node, content, liveEntries)
 		}
