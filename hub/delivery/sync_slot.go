@@ -8,6 +8,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -177,6 +178,9 @@ func (e *Engine) remove(ctx context.Context, work *Work, orphan bool) error {
 		}); err != nil {
 			return err
 		}
+		if wait, err := e.klusterletStillOwns(ctx, work); wait || err != nil {
+			return err // the status that ends the wait brings the slot back
+		}
 	}
 	// The first part goes only with the whole bundle, and takes the bundle's Secrets along.
 	if work.Record.Secrets && work.Name == render.WorkName(e.kinds[work.Owner.Kind], work.Owner.Name, 0) {
@@ -195,4 +199,18 @@ func merged(layers ...map[string]string) map[string]string {
 		maps.Copy(all, layer)
 	}
 	return all
+}
+
+// klusterletStillOwns reports whether a klusterlet has yet to act on a work's Orphan option. It does so only when
+// it applies the work: on deletion it ignores the option, and removes whatever it still owns.
+func (e *Engine) klusterletStillOwns(ctx context.Context, work *Work) (bool, error) {
+	if cluster := e.fleet.Cluster(work.Cluster); cluster == nil || cluster.Applier == fleet.Agent || work.Namespace != cluster.Name {
+		return false, nil
+	}
+	live, err := e.works.get(ctx, work.Namespace, work.Name)
+	if err != nil || !slices.Contains(live.Finalizers, workv1.ManifestWorkFinalizer) {
+		return false, err
+	}
+	applied := meta.FindStatusCondition(live.Status.Conditions, workv1.WorkApplied)
+	return applied == nil || applied.ObservedGeneration != live.Generation, nil
 }

@@ -99,6 +99,27 @@ spec: {value: 6.1.0-18-amd64}
 		Expect(err).To(MatchError(ContainSubstring("has a klusterlet")))
 	})
 
+	It("leaves objects with the klusterlet's cluster under deletionPolicy Orphan", func() {
+		apply(hub, `
+apiVersion: hub.muster.dev/v1alpha1
+kind: ManagedResource
+metadata: {name: kept}
+spec:
+  clusterSelector: {}
+  deletionPolicy: Orphan
+  manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, namespace: default}}]
+`)
+		Eventually(mainjob.Field(hub, ".status.numberReady", "managedresource/kept")).Should(Equal("1"))
+		// A klusterlet that is away sees only the last version of a work.
+		fleet.Stop(workAgent)
+		kubectl(hub, "delete", "managedresource/kept", "--wait=false")
+		Eventually(mainjob.Field(hub, ".items[*].spec.deleteOption.propagationPolicy", "manifestworks", "--namespace=spoke-1",
+			"--selector=muster.dev/name=kept")).Should(Equal("Orphan"))
+		fleet.Start(workAgent)
+		awaitGone(hub, "managedresource/kept")
+		Expect(mainjob.Field(spoke, ".metadata.ownerReferences", "configmap/kept")()).To(BeEmpty())
+	})
+
 	It("moves to the add-on, by an install strategy with a default configuration", func(ctx SpecContext) {
 		apply(hub, `
 apiVersion: cluster.open-cluster-management.io/v1beta2
