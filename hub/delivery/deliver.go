@@ -1,10 +1,12 @@
 package delivery
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	hubv1 "muster.dev/muster/api/hub/v1alpha1"
+	"muster.dev/muster/api/wire"
 	"muster.dev/muster/hub/fleet"
 	"muster.dev/muster/hub/kind"
 	"muster.dev/muster/hub/membership"
@@ -57,8 +59,11 @@ func (p pass) decide() (next step, final bool) {
 		}
 		return next, false
 	case p.mustRollBack():
-		p.s.verdict = verdict(hubv1.StateProgressing, "RollingBack", "returning to revision "+record.LastGood)
-		return p.writeEarlier(record.LastGood, p.newRecord(record.LastGood)), false
+		next, err := p.writeEarlier(record.LastGood, p.newRecord(record.LastGood))
+		if p.s.verdict = verdict(hubv1.StateProgressing, "RollingBack", "returning to revision "+record.LastGood); err != nil {
+			p.s.verdict = verdict(hubv1.StateDegraded, "RollbackFailed", wire.Message("cannot return to revision "+record.LastGood+": "+err.Error()))
+		}
+		return next, err != nil
 	case p.held.whole && p.held.first.Content == wanted.content, wanted.empty && len(p.s.works) == 0:
 		return p.inEffect(), false
 	case p.held.leaving != nil:
@@ -106,14 +111,13 @@ func (p pass) forEarlierCluster() bool {
 
 // byThisRollout reports whether the current rollout wrote a record.
 func (p pass) byThisRollout(record Record) bool {
-	return p.intent.policy != nil && record.Revision == p.rollout.Revision && record.Rollout == p.rollout.ID
+	return p.intent.policy != nil && record.Rollout == p.rollout.ID
 }
 
 func (p pass) mustRollBack() bool {
 	record := p.held.record()
-	revision, looked := p.earlier[record.LastGood]
 	return p.byThisRollout(record) && p.rollout.Phase == hubv1.RolloutRolledBack &&
-		record.LastGood != "" && record.LastGood != record.Revision && (revision != nil || !looked) && p.frozen() == nil
+		record.LastGood != "" && record.LastGood != record.Revision && p.frozen() == nil
 }
 
 // frozen is why the hub changes nothing on the cluster, not even to undo.
@@ -160,13 +164,17 @@ func waiting(reason, message string) *kind.Problem {
 func (p pass) inEffect() step {
 	p.s.verdict, p.s.admittedAt = evidence(p.held.parts, p.cluster), time.Time{}
 	next, record := p.held.tidy(), p.held.record()
+	if record.OldSecrets && p.s.verdict.Applied {
+		next.unshare = p.intent.revision
+		next.amend(p.held.first, func(record *Record) { record.OldSecrets = false })
+	}
 
 	state, now := p.s.verdict.State, p.clock.Now()
 	if !p.cluster.Online {
 		state = hubv1.StateOffline
 		// Agents cannot beat while the hub is down, so silence from before it started proves nothing yet.
 		if patience := p.startedAt.Add(reconnectGrace); p.cluster.LastSeen.Before(p.startedAt) && now.Before(patience) {
-			state, next.until = hubv1.StateProgressing, patience
+			p.s.member.Unheard, next.until = true, patience
 		}
 	}
 	p.standUpdated(record, state, p.s.verdict.Message)
@@ -179,7 +187,7 @@ func (p pass) inEffect() step {
 	switch soaking := now.Before(fromMillis(record.ReadyAt).Add(p.intent.policy.Soak)); {
 	case state == hubv1.StateReady && record.ReadyAt == 0:
 		next.amend(p.held.first, func(record *Record) { record.ReadyAt = now.UnixMilli() })
-	case p.s.verdict.State != hubv1.StateReady && soaking:
+	case p.s.verdict.State != hubv1.StateReady && record.ReadyAt != 0 && soaking:
 		p.s.member.ReadyAt = time.Time{}
 		next.amend(p.held.first, func(record *Record) { record.ReadyAt = 0 })
 	}
@@ -211,13 +219,20 @@ func (p pass) newRecord(revision string) Record {
 	if record.UpdatedAt = p.s.admittedAt.UnixMilli(); p.s.admittedAt.IsZero() {
 		record.UpdatedAt = p.clock.Now().UnixMilli()
 	}
-	old := p.held.record()
-	failedHere := p.rollout.Failed() && p.byThisRollout(old)
-	if state := evidence(p.held.parts, p.cluster).State; p.held.whole && !failedHere &&
-		(state == hubv1.StateReady || state == hubv1.StateProgressing && old.ReadyAt != 0) {
-		record.LastGood = old.Revision
+	if p.wasGood() {
+		record.LastGood = p.held.record().Revision
 	}
 	return record
+}
+
+// wasGood reports whether the revision that the cluster has is one to come back to. One that an earlier rollout
+// found Ready is, whatever ails the cluster now.
+func (p pass) wasGood() bool {
+	record, ready := p.held.record(), p.held.whole && evidence(p.held.parts, p.cluster).State == hubv1.StateReady
+	if p.byThisRollout(record) {
+		return ready && !p.rollout.Failed()
+	}
+	return ready || record.ReadyAt != 0
 }
 
 // keep holds a cluster on the revision that it has, which may still need repair, or a move to another namespace.
@@ -230,29 +245,31 @@ func (p pass) keep() step {
 	case p.held.leaving != nil, !moving && p.intent.delivery.Suspend:
 		return step{}
 	}
-	next := p.writeEarlier(record.Revision, record)
-	if next.idle() && p.cluster.HandingBack {
+	next, err := p.writeEarlier(record.Revision, record)
+	if err != nil && p.cluster.HandingBack {
 		// The agent is going, and the klusterlet cannot take this over.
 		return p.depart(p.held.strays, p.cluster)
 	}
 	return next
 }
 
-// writeEarlier does nothing if the revision is lost, or cannot be rendered for the cluster as it is now.
-func (p pass) writeEarlier(id string, record Record) step {
+// writeEarlier fails if the revision is lost, or cannot be rendered for the cluster as it is now.
+func (p pass) writeEarlier(id string, record Record) (step, error) {
 	revision, looked := p.revision(id)
 	if !looked {
-		return step{load: id}
+		return step{load: id}, nil
 	}
 	if revision == nil {
-		return step{}
+		return step{}, errors.New("it is no longer stored")
 	}
-	if earlier := p.s.render(revision, p.cluster); earlier.err != nil {
-		return step{}
-	} else if earlier.empty {
-		return step{remove: p.held.parts}
+	switch earlier := p.s.render(revision, p.cluster); {
+	case earlier.err != nil:
+		return step{}, earlier.err
+	case earlier.empty:
+		return step{remove: p.held.parts}, nil
+	default:
+		return step{write: revision, record: record}, nil
 	}
-	return step{write: revision, record: record}
 }
 
 func (o *object) revision(id string) (revision *render.Revision, looked bool) {

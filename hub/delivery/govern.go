@@ -17,6 +17,7 @@ type ruling struct {
 	rollout *hubv1.RolloutStatus
 	removal *hubv1.RemovalStatus
 	wait    rollout.Wait
+	busy    bool
 	admit   []string
 	release []string
 	until   time.Time
@@ -53,9 +54,9 @@ func (o *object) enact(next *intent) {
 	case next.policy == nil:
 		attempt = nil
 	case last == nil:
-	case last.Revision != attempt.Revision:
+	case last.Revision != attempt.Revision && last.Phase == hubv1.RolloutComplete:
 		attempt.ID = max(attempt.ID, last.ID+1)
-	case last.Retry != retry && last.Failed():
+	case last.Revision != attempt.Revision, last.Retry != retry && last.Failed():
 		attempt.ID = last.ID
 	default:
 		// A retry of a rollout that has not failed is used up, or it would undo the failure to come.
@@ -77,24 +78,27 @@ func (o *object) govern() ruling {
 	}
 	now := o.clock.Now()
 	if o.intent.policy != nil && o.stalled() == nil && !o.intent.delivery.Suspend &&
-		(o.rollout.Phase == hubv1.RolloutProgressing || o.tally.NumberWaiting > 0) {
+		(o.rollout.Phase == hubv1.RolloutProgressing || o.due > 0) {
 		o.plan(&r, now)
 	}
-	if o.tally.NumberRemoving > 0 || held(o.removal) {
+	if o.tally.awaitingGuard() > 0 || held(o.removal) {
 		o.guard(&r, now)
 	}
 	return r
 }
 
 func (o *object) plan(r *ruling, now time.Time) {
-	members := make([]*rollout.Member, 0, len(o.slots))
+	var members []*rollout.Member
 	for _, s := range o.slots {
+		if o.rollout.Failed() {
+			break // nothing that a cluster does changes that
+		}
 		if s.member.Cluster != nil {
 			members = append(members, &s.member)
 		}
 	}
 	plan := o.intent.policy.Plan(o.rollout, members, now)
-	r.wait, r.admit, r.until = plan.Wait, plan.Admit, plan.Until
+	r.wait, r.busy, r.admit, r.until = plan.Wait, plan.Busy, plan.Admit, plan.Until
 	r.rollout = o.rollout.DeepCopy()
 	r.rollout.Phase, r.rollout.Message = plan.Phase, wire.Message(plan.Failure)
 }

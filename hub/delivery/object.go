@@ -51,6 +51,8 @@ type object struct {
 	earlier map[string]*render.Revision
 	slots   map[string]*slot
 	tally   tally
+	// due counts the slots that wait for the planner.
+	due int
 
 	// rollout and removal are as stored in the object's status: nothing is done on them before they are.
 	rollout *hubv1.RolloutStatus
@@ -160,7 +162,11 @@ func (o *object) evaluate(name string) (next step, changed bool) {
 		s.trouble = nil
 	} else if s.trouble != nil {
 		s.verdict = s.verdict.failing(s.trouble)
+		if refusal(s.trouble) {
+			s.member.State, s.member.Message = hubv1.StateDegraded, s.verdict.Message
+		}
 	}
+	o.due += dueCount(s.member) - dueCount(member)
 	if !s.selected && len(s.works) == 0 {
 		delete(o.slots, name)
 	}
@@ -169,6 +175,13 @@ func (o *object) evaluate(name string) (next step, changed bool) {
 	current := o.intent != nil && o.live != nil && o.intent.generation == o.live.GetGeneration()
 	o.dependencies.setReady(o.key, name, current && s.verdict.State == hubv1.StateReady)
 	return next, !before.equal(s.verdict) || member != s.member
+}
+
+func dueCount(m rollout.Member) int {
+	if m.Cluster != nil && m.Stage == rollout.Due {
+		return 1
+	}
+	return 0
 }
 
 // placementGrace is how long a Placement gets to take back a cluster that is reachable again.
@@ -216,6 +229,8 @@ type step struct {
 	// write is the revision to write, with record for the works.
 	write  *render.Revision
 	record Record
+	// unshare is the revision whose Secrets alone the cluster still needs.
+	unshare *render.Revision
 	// annotate lists works whose record alone must change, and clearStatus says that their status goes first.
 	annotate    map[*Work]Record
 	clearStatus bool

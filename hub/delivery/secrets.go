@@ -54,8 +54,13 @@ func (e *Engine) shareSecrets(ctx context.Context, o *object, cluster *fleet.Clu
 	return e.grant(ctx, o, cluster, names)
 }
 
-// unshareSecrets takes back all but the Secrets to keep.
-func (e *Engine) unshareSecrets(ctx context.Context, o *object, cluster *fleet.Cluster, keep render.Sources) error {
+// unshareSecrets takes back all but the Secrets of one revision.
+func (e *Engine) unshareSecrets(ctx context.Context, o *object, cluster *fleet.Cluster, revision *render.Revision) error {
+	rendered, err := revision.Render(cluster)
+	if err != nil {
+		return err
+	}
+	keep := rendered.Secrets
 	if len(keep) == 0 {
 		return e.deleteSecrets(ctx, cluster.WorkNamespace(), ownerLabels(o.key))
 	}

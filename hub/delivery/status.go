@@ -60,13 +60,14 @@ func (o *object) status(r ruling, before []metav1.Condition) hubv1.FleetStatus {
 	}
 	counts, stall := status.Counts, o.stallOf(r)
 	reason, message := o.summary(&status, stall)
-	moving := counts.NumberProgressing+counts.NumberWaiting+counts.NumberRemoving > 0 ||
-		r.rollout != nil && r.rollout.Phase == hubv1.RolloutProgressing && counts.NumberDesired > 0
-	ready := stall == nil && !moving && !o.intent.deleting && counts.NumberReady == counts.NumberDesired
-	if !ready && len(status.Problems) == 0 && stall == nil && !o.intent.deleting {
-		reason, message = "Soaking", "every cluster is Ready, and the last are soaking"
+	moving := r.busy || counts.NumberProgressing+counts.NumberWaiting+counts.NumberRemoving > 0
+	if r.busy && len(status.Problems) == 0 {
+		reason, message = ReasonRollingOut, "every cluster is Ready, and the last are soaking"
 	}
-	set(wire.ConditionReady, ready, reason, message)
+	set(wire.ConditionReady, stall == nil && !moving && !o.intent.deleting && counts.NumberReady == counts.NumberDesired, reason, message)
+	if r.busy {
+		reason = ReasonRollingOut
+	}
 	set(wire.ConditionReconciling, stall == nil && moving, reason, "")
 	if stall != nil {
 		set(wire.ConditionStalled, true, stall.Reason, stall.Message)
@@ -96,8 +97,7 @@ func (o *object) stallOf(r ruling) *kind.Problem {
 }
 
 func (o *object) heldMessage() string {
-	return fmt.Sprintf("%d deselected clusters keep it until `kubectl muster approve %s`",
-		o.tally.groups[cause{hubv1.StateRemoving, ReasonRemovalHeld}].Len()+o.tally.groups[cause{hubv1.StateRemoving, reasonDeselected}].Len(), o.key)
+	return fmt.Sprintf("%d deselected clusters keep it until `kubectl muster approve %s`", o.tally.awaitingGuard(), o.key)
 }
 
 // summary picks the one thing that an operator should read first.

@@ -206,7 +206,7 @@ func (v Surveyor) finding(o *object) *Finding {
 	}
 	slices.SortFunc(f.Clusters, func(a, b Standing) int { return strings.Compare(a.Cluster, b.Cluster) })
 
-	if f.Status = o.status(ruling{rollout: o.rollout, removal: o.removal}, f.Stored.Conditions); blind {
+	if f.Status = o.status(ruling{rollout: o.rollout, removal: o.removal, busy: o.govern().busy}, f.Stored.Conditions); blind {
 		f.Status = f.Stored
 	}
 	return f

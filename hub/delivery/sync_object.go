@@ -140,7 +140,7 @@ func readSource(ctx context.Context, reader client.Reader) sourceReader {
 
 func sourceError(name string, err error) error {
 	if apierrors.IsNotFound(err) {
-		return kind.Degraded("SourceMissing", "spec.secretRefs: there is no Secret %s in %s", name, wire.SystemNamespace)
+		return kind.Degraded("SourceMissing", "spec.secretRefs: there is no Secret %s/%s", wire.SystemNamespace, name)
 	}
 	return kind.Degraded(ReasonUnreadable, "spec.secretRefs: %v", err)
 }

@@ -76,8 +76,12 @@ func (e *Engine) take(ctx context.Context, o *object, key slotKey, next step, wo
 		}
 		e.slotQueue.Add(key)
 	}
-	if cluster := e.fleet.Cluster(key.cluster); next.write != nil && cluster != nil {
-		if err := e.write(ctx, o, cluster, next, works); err != nil {
+	cluster := e.fleet.Cluster(key.cluster)
+	if next.write != nil && cluster != nil {
+		return e.write(ctx, o, cluster, next, works)
+	}
+	if next.unshare != nil && cluster != nil {
+		if err := e.unshareSecrets(ctx, o, cluster, next.unshare); err != nil {
 			return err
 		}
 	}
@@ -102,6 +106,9 @@ func (e *Engine) write(ctx context.Context, o *object, cluster *fleet.Cluster, n
 	}
 	record, namespace := next.record, cluster.WorkNamespace()
 	record.ClusterUID, record.Secrets = cluster.UID, len(rendered.Secrets) > 0
+	record.OldSecrets = slices.ContainsFunc(works, func(old *Work) bool {
+		return old.Namespace == namespace && (old.Record.Secrets || old.Record.OldSecrets)
+	})
 	if record.Secrets {
 		if err := e.shareSecrets(ctx, o, cluster, rendered.Secrets); err != nil {
 			return err
@@ -130,9 +137,6 @@ func (e *Engine) write(ctx context.Context, o *object, cluster *fleet.Cluster, n
 		if err := e.put(ctx, work); err != nil {
 			return err
 		}
-	}
-	if slices.ContainsFunc(works, func(old *Work) bool { return old.Namespace == namespace && old.Record.Secrets }) {
-		return e.unshareSecrets(ctx, o, cluster, rendered.Secrets)
 	}
 	return nil
 }
@@ -183,7 +187,7 @@ func (e *Engine) remove(ctx context.Context, work *Work, orphan bool) error {
 		}
 	}
 	// The first part goes only with the whole bundle, and takes the bundle's Secrets along.
-	if work.Record.Secrets && work.Name == render.WorkName(e.kinds[work.Owner.Kind], work.Owner.Name, 0) {
+	if (work.Record.Secrets || work.Record.OldSecrets) && work.Name == render.WorkName(e.kinds[work.Owner.Kind], work.Owner.Name, 0) {
 		if err := e.deleteSecrets(ctx, work.Namespace, ownerLabels(work.Owner)); err != nil {
 			return err
 		}

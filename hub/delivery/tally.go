@@ -55,6 +55,10 @@ func (t *tally) add(cluster string, v Verdict, sign int32) {
 	}
 }
 
+func (t *tally) awaitingGuard() int {
+	return t.groups[cause{hubv1.StateRemoving, reasonDeselected}].Len() + t.groups[cause{hubv1.StateRemoving, ReasonRemovalHeld}].Len()
+}
+
 func byState(c *hubv1.Counts) map[hubv1.State]*int32 {
 	return map[hubv1.State]*int32{
 		hubv1.StateReady: &c.NumberReady, hubv1.StateProgressing: &c.NumberProgressing, hubv1.StateWaiting: &c.NumberWaiting,

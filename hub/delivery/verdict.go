@@ -1,9 +1,12 @@
 package delivery
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	hubv1 "muster.dev/muster/api/hub/v1alpha1"
 	"muster.dev/muster/hub/fleet"
@@ -20,6 +23,7 @@ type Verdict struct {
 // Reasons that more than one place gives or reads.
 const (
 	ReasonUnverified   = "Unverified"
+	ReasonRollingOut   = "RollingOut"
 	ReasonRemovalHeld  = "RemovalHeld"
 	reasonDeselected   = "Deselected"
 	reasonSiteHold     = "SiteHold"
@@ -49,6 +53,12 @@ func (v Verdict) failing(err error) Verdict {
 		failed.State = v.State
 	}
 	return failed
+}
+
+// refusal tells a write that is wrong, which fails a rollout, from a server that is in trouble, which must not.
+func refusal(err error) bool {
+	_, found := errors.AsType[*kind.Problem](err)
+	return found || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
 }
 
 // evidence is what the parts of a bundle say together: the worst of what each says.

@@ -36,8 +36,9 @@ type Record struct {
 	UpdatedAt int64 `json:"updatedAt"`
 	// ReadyAt is when the revision's soak began.
 	ReadyAt int64 `json:"readyAt,omitempty"`
-	// Secrets is set if Secrets travel with the work.
-	Secrets bool `json:"secrets,omitempty"`
+	// Secrets is set if Secrets travel with the work, and OldSecrets until an earlier content's are deleted.
+	Secrets    bool `json:"secrets,omitempty"`
+	OldSecrets bool `json:"oldSecrets,omitempty"`
 }
 
 func (r Record) String() string {

@@ -38,6 +38,8 @@ type Member struct {
 	// State is Ready, Progressing, Degraded or Offline, and Message says why.
 	State   hubv1.State
 	Message string
+	// Unheard is set while an Offline cluster may only have yet to find a hub that has just started.
+	Unheard bool
 	// UpdatedAt is when the revision was written, and ReadyAt when its soak began.
 	UpdatedAt, ReadyAt time.Time
 }
@@ -58,6 +60,9 @@ func (p *Policy) judge(m *Member, retriedAt, now time.Time) (result outcome, why
 	case m.State == hubv1.StateDegraded:
 		return failed, m.Message, time.Time{}
 	case m.State == hubv1.StateOffline && (!soaking || m.Cluster.LastSeen.Before(soakEnds)):
+		if m.Unheard {
+			return inFlight, "", time.Time{}
+		}
 		return failed, "went silent after taking the update", time.Time{}
 	case soaking && !now.Before(soakEnds):
 		return passed, "", time.Time{}

@@ -20,6 +20,8 @@ type Plan struct {
 	Admit []string
 	// Wait is why the other Due clusters may not.
 	Wait Wait
+	// Busy is set while some cluster is due, preparing, updating or soaking.
+	Busy bool
 	// Until is when the plan changes if nothing else does. It is zero if it never would.
 	Until time.Time
 }
@@ -47,7 +49,7 @@ func (p *Policy) Plan(status *hubv1.RolloutStatus, members []*Member, now time.T
 	}
 	progressing := status.Phase == hubv1.RolloutProgressing
 	s := p.survey(status, members, now)
-	plan.Until = s.until
+	plan.Until, plan.Busy = s.until, len(s.due)+s.preparing+s.inFlight > 0
 
 	if failure := p.failure(s, len(members)); failure != "" {
 		if progressing {
@@ -56,7 +58,7 @@ func (p *Policy) Plan(status *hubv1.RolloutStatus, members []*Member, now time.T
 		plan.Wait = Wait{"RolloutPaused", "paused until this recovers: " + failure}
 		return plan
 	}
-	if progressing && p.complete(s, members) {
+	if progressing && !plan.Busy && p.complete(s, members) {
 		plan.Phase = hubv1.RolloutComplete
 	}
 
@@ -143,11 +145,8 @@ func (p *Policy) failure(s *survey, total int) string {
 	return fmt.Sprintf("%s%s failed: %s", first.Cluster.Name, others, s.why[first])
 }
 
-// complete is true when nobody is left to wait for, and the revision has met the clusters that must try it.
+// complete reports whether the revision has met the clusters that must try it.
 func (p *Policy) complete(s *survey, members []*Member) bool {
-	if len(s.due)+s.preparing+s.inFlight > 0 {
-		return false
-	}
 	has := func(stage Stage) bool {
 		return slices.ContainsFunc(members, func(m *Member) bool { return m.Stage == stage })
 	}

@@ -40,6 +40,7 @@ func member(description string) *Member {
 			"passed":     func() { updated(hubv1.StateReady, noon.Add(-time.Hour)) },
 			"failed":     func() { updated(hubv1.StateDegraded, time.Time{}) },
 			"broke":      func() { m.State = hubv1.StateDegraded },
+			"unheard":    func() { m.Unheard, m.State, m.Cluster.LastSeen = true, hubv1.StateOffline, m.ReadyAt },
 			"silent":     func() { m.State, m.Cluster.LastSeen = hubv1.StateOffline, noon },
 		}[word]()
 	}
@@ -77,6 +78,7 @@ func TestPlan(t *testing.T) {
 			spec: hubv1.Rollout{MaxFailures: limit("50%"), OnFailure: hubv1.FailurePolicyRollback}, members: "a failed, b failed, c", to: hubv1.RolloutRolledBack,
 		},
 		"silence during the soak":          {spec: hubv1.Rollout{MinSuccessTime: "1m"}, members: "a soaking silent, b", to: hubv1.RolloutHalted},
+		"silence across a hub restart":     {spec: hubv1.Rollout{Canary: canary, MinSuccessTime: "1m"}, members: "a canary passed unheard, b", wait: "AwaitingCanaries"},
 		"silence after it":                 {spec: hubv1.Rollout{MinSuccessTime: "1m"}, members: "a passed silent, b", admit: "b"},
 		"a missed deadline":                {spec: hubv1.Rollout{ProgressDeadline: "5m"}, members: "a updating, b", to: hubv1.RolloutHalted},
 		"trouble that it did not cause":    {members: "a unaffected broke, b", admit: "b"},

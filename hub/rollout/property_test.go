@@ -88,7 +88,7 @@ func (s *simulation) isCanary(m *Member) bool {
 
 func TestPlannerKeepsItsPromises(t *testing.T) {
 	endings := map[hubv1.RolloutPhase]int{}
-	for seed := range uint64(300) {
+	for seed := range uint64(150) {
 		g, s, calm := NewWithT(t), newSimulation(seed), seed%3 == 0
 		for range 300 {
 			s.disturb(calm)

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	hubv1 "muster.dev/muster/api/hub/v1alpha1"
@@ -139,6 +140,64 @@ var _ = Describe("a rollout", func() {
 		restartHub()
 		Eventually(s.status).Should(HaveField("Rollout.Phase", hubv1.RolloutComplete))
 		Expect(s.versions()).To(HaveEach("v2"))
+	})
+
+	It("does not let an edit that leaves a failed canary as it is get past it", func() {
+		s := newScene(3).converged()
+		s.ship("v2", &hubv1.Rollout{Canary: s.canaries(s.Clusters[:2]...)})
+		s.succeed("v2", s.Clusters[0])
+		s.report("v2", metav1.ConditionFalse, "bad driver", s.Clusters[1])
+		Eventually(s.status).Should(beStalled("RolloutHalted", "bad driver"))
+		s.override(`{"upgrade":{"drain":true}}`)
+		Eventually(s.status).Should(beStalled("RolloutHalted", "bad driver"))
+		Expect(s.versions()).To(HaveExactElements("v2", "v2", "v1"))
+	})
+
+	It("returns to a revision that once passed, though the cluster was ailing when it was replaced", func() {
+		s := newScene(1).converged()
+		rollout := &hubv1.Rollout{OnFailure: hubv1.FailurePolicyRollback}
+		s.ship("v2", rollout)
+		s.succeed("v2", s.Clusters...)
+		Eventually(s.status).Should(HaveField("Rollout.Phase", hubv1.RolloutComplete))
+		s.report("v2", metav1.ConditionFalse, "a node is down", s.Clusters...)
+		Eventually(s.counts).Should(HaveField("NumberDegraded", int32(1)))
+		s.ship("v3", rollout)
+		s.report("v3", metav1.ConditionFalse, "bad driver", s.Clusters...)
+		Eventually(s.versions).Should(HaveEach("v2"))
+	})
+
+	It("says so when a cluster can no longer take its last good revision", func() {
+		s := newScene(1).converged()
+		s.edit(func(s *spec) {
+			mapping(s).Regexp, mapping(s).ContainerImage = ".", "registry.example/driver:v2"
+			s.Rollout = &hubv1.Rollout{OnFailure: hubv1.FailurePolicyRollback}
+		})
+		Eventually(s.versions).Should(HaveEach("v2"))
+		Expect(s.Beat(ctx, s.Clusters[0], puppet.Forever, puppet.Running("7.0.0"))).To(Succeed())
+		drain()
+		s.report("v2", metav1.ConditionFalse, "bad driver", s.Clusters...)
+		Eventually(s.status).Should(haveProblem(hubv1.StateDegraded, "RollbackFailed", 1, "no mapping for kernel 7.0.0"))
+	})
+
+	It("fails when a cluster's work is refused", func() {
+		s := newScene(2)
+		Expect(hub.Create(ctx, &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Namespace: s.Clusters[0], Name: s.module.Name}})).To(Succeed())
+		s.module.Spec.Rollout = oneAtATime()
+		Eventually(s.create().status).Should(beStalled("RolloutHalted", "is not this object's"))
+		_, err := hub.Kubectl("muster", "rollout", "status", s.reference())
+		Expect(err).To(MatchError(ContainSubstring("exit status 1")))
+	})
+
+	It("is at rest when only deferred clusters are left", func() {
+		s := newScene(2).converged()
+		Expect(s.Label(ctx, s.Clusters[1], "site", "lab")).To(Succeed())
+		s.silence(s.Clusters[1])
+		s.edit(func(s *spec) {
+			s.Rollout = oneAtATime()
+			labOverride(`{"upgrade":{"drain":true}}`)(s)
+		})
+		Eventually(s.status).Should(haveCondition(wire.ConditionReconciling, metav1.ConditionFalse))
+		Expect(hub.Kubectl("muster", "rollout", "status", s.reference(), "--timeout=1m")).To(ContainSubstring("1 offline"))
 	})
 
 	It("starts only in its window", func() {

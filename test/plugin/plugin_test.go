@@ -107,7 +107,7 @@ var _ = Describe("a module", Ordered, func() {
 		}
 		Expect(diff()).To(exit(0, "2 same"))
 		Expect(diff("numdummies=2", "numdummies=3")).To(exit(1, "spoke-1, spoke-2 would change", "- - numdummies=2 + - numdummies=3"))
-		Expect(diff("env: sandbox", "env: prod")).To(exit(1, "2 lose"))
+		Expect(diff("env: sandbox", "env: prod")).To(exit(1, "2 lose", "nic-driver - (removed)", "Namespace drivers (stays"))
 		Expect(diff(`^6\.1`, `^7\.1`)).To(exit(1, "2 fail", "no mapping for kernel 6.1.0-18-amd64"))
 	})
 

@@ -110,7 +110,8 @@ const (
 // RolloutStatus is the stored verdict on one attempt at one revision.
 type RolloutStatus struct {
 	Revision string `json:"revision"`
-	// ID tells this rollout from any other of the same revision. A retry keeps it.
+	// ID marks the works that this rollout writes. It lasts through retries and edits until one completes, so
+	// that an edit which leaves a failed canary as it is does not get past it.
 	ID int64 `json:"id"`
 	// Retry is the value of the muster.dev/retry annotation that this attempt answers.
 	// +optional

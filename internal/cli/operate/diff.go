@@ -10,10 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	hubv1 "muster.dev/muster/api/hub/v1alpha1"
 	"muster.dev/muster/hub/delivery"
 	"muster.dev/muster/hub/fleet"
 	"muster.dev/muster/hub/render"
@@ -106,10 +108,11 @@ func (h *hub) diff(ctx context.Context, p *proposal) (*difference, error) {
 			return nil, fmt.Errorf("%s: %w", f.Key, f.Stall)
 		}
 		transitions, unchanged := transitionsOf(f, surveyor.Fleet)
+		policy, _, _ := unstructured.NestedString(f.Object.Object, "spec", "deletionPolicy")
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(concurrentReads)
 		for _, t := range transitions {
-			group.Go(func() error { return h.compare(ctx, t) })
+			group.Go(func() error { return h.compare(ctx, t, policy == string(hubv1.DeletionPolicyOrphan)) })
 		}
 		if err := group.Wait(); err != nil {
 			return nil, err
@@ -158,7 +161,7 @@ func transitionsOf(f *delivery.Finding, clusters *fleet.Registry) (transitions [
 	return transitions, unchanged
 }
 
-func (h *hub) compare(ctx context.Context, t *transition) error {
+func (h *hub) compare(ctx context.Context, t *transition, orphan bool) error {
 	if t.Action == actionFail {
 		return nil
 	}
@@ -175,7 +178,7 @@ func (h *hub) compare(ctx context.Context, t *transition) error {
 	}
 	old, oldErr := manifestTexts(before)
 	next, nextErr := manifestTexts(after)
-	t.Diff = diffManifests(old, next)
+	t.Diff = diffManifests(old, next, orphan && t.to == nil)
 	return errors.Join(oldErr, nextErr)
 }
 

@@ -15,6 +15,7 @@ import (
 
 	hubv1 "muster.dev/muster/api/hub/v1alpha1"
 	"muster.dev/muster/api/wire"
+	"muster.dev/muster/hub/delivery"
 	"muster.dev/muster/internal/cli/screen"
 )
 
@@ -149,13 +150,14 @@ func progressOf(object *unstructured.Unstructured) *progress {
 		return &progress{FleetStatus: hubv1.FleetStatus{Message: "waiting for the hub to see the change"}}
 	}
 	if stalled := meta.FindStatusCondition(p.Conditions, wire.ConditionStalled); meta.IsStatusConditionTrue(p.Conditions, wire.ConditionStalled) {
-		p.Finished, p.Message = p.NumberProgressing == 0 || !p.Rollout.Failed(), stalled.Reason+": "+stalled.Message
+		p.Finished, p.Message = true, stalled.Reason+": "+stalled.Message
 		return p
 	}
 	if ready := meta.FindStatusCondition(p.Conditions, wire.ConditionReady); ready != nil {
 		p.Message = ready.Message
 	}
-	p.Finished = p.NumberProgressing+p.NumberWaiting == 0 && (p.Rollout == nil || p.Rollout.Phase == hubv1.RolloutComplete || p.NumberReady == 0)
+	reconciling := meta.FindStatusCondition(p.Conditions, wire.ConditionReconciling)
+	p.Finished = p.NumberProgressing+p.NumberWaiting == 0 && reconciling != nil && reconciling.Reason != delivery.ReasonRollingOut
 	p.Succeeded = p.Finished && p.NumberDegraded == 0 && (p.NumberReady > 0 || p.NumberDesired == 0)
 	return p
 }

@@ -640,8 +640,9 @@ spec:
                 description: Rollout is how the current revision's rollout stands.
                 properties:
                   id:
-                    description: ID tells this rollout from any other of the same
-                      revision. A retry keeps it.
+                    description: |-
+                      ID marks the works that this rollout writes. It lasts through retries and edits until one completes, so
+                      that an edit which leaves a failed canary as it is does not get past it.
                     format: int64
                     type: integer
                   message:
