@@ -29,8 +29,8 @@ type facts struct {
 	// blocker says what must leave a closed node before the module is unloaded.
 	blocker string
 	plugin  pluginState
-	// sharedWith names another Module that has loaded the same kernel module on the node.
-	sharedWith string
+	// neighbours are the other Modules' records of the node.
+	neighbours []spokev1.NodeModule
 }
 
 // outcome is how a worker ended.
@@ -45,6 +45,8 @@ type outcome struct {
 type decision struct {
 	facts
 	spokev1.NodeModuleStatus
+	// awaited names the Module whose worker has kept this one's from starting.
+	awaited string
 }
 
 // decide takes the next step on every node of one Module. All nodes are observed before any acts, so that a
@@ -55,7 +57,7 @@ func decide(nodes []*decision, maxUnavailable int) {
 	}
 	pace := newPace(nodes, maxUnavailable)
 	for _, d := range nodes {
-		if d.Worker == nil {
+		if d.awaited = ""; d.Worker == nil {
 			d.act(pace)
 		}
 		d.State, d.Message = d.describe(pace)
@@ -199,7 +201,7 @@ func (d *decision) settle(config *spokev1.ModuleConfig) {
 
 func (d *decision) upgrade(pace *pace) {
 	switch {
-	case d.sharedWith != "" || d.UpgradeFailure != nil && d.UpgradeFailure.RetryAt == nil:
+	case d.sharedWith() != "" || d.UpgradeFailure != nil && d.UpgradeFailure.RetryAt == nil:
 		d.settle(d.Working)
 	case d.Checked == "":
 		// A node that has failed checks again whatever the pace, or two of them would wait for each other.
@@ -218,7 +220,7 @@ func (d *decision) upgrade(pace *pace) {
 }
 
 func (d *decision) withdraw() {
-	if d.Presence == spokev1.PresenceAbsent || d.sharedWith != "" {
+	if d.Presence == spokev1.PresenceAbsent || d.sharedWith() != "" {
 		d.Working, d.Presence, d.Stage, d.Failure = nil, spokev1.PresenceAbsent, "", nil
 		return
 	}
@@ -232,7 +234,7 @@ func (d *decision) unload() {
 	}
 }
 
-// start records a worker, unless the same step has failed too recently.
+// start records a worker, unless the same step has failed too recently or must wait for another Module's.
 func (d *decision) start(action spokev1.ModuleAction, config *spokev1.ModuleConfig) bool {
 	attempt := d.attempt(config)
 	for _, failure := range []*spokev1.ModuleFailure{d.UpgradeFailure, d.Failure} {
@@ -240,7 +242,7 @@ func (d *decision) start(action spokev1.ModuleAction, config *spokev1.ModuleConf
 			return false
 		}
 	}
-	if d.unreachable {
+	if d.awaited = d.opposedBy(action, config); d.awaited != "" || d.unreachable {
 		return false
 	}
 	d.Workers++

@@ -164,7 +164,11 @@ func TestDecide(t *testing.T) {
 			a:       ready, b: ready,
 		},
 		"removal leaves a module that another Module relies on": {
-			change:  func(w *world, a, _ *machine) { a.sharedWith = "drivers/other"; w.want(goal{remove: true}) },
+			change: func(w *world, a, _ *machine) {
+				a.Working.Modprobe.ModuleName = "nic"
+				a.beside(spokev1.NodeModuleStatus{Working: named("nic"), Presence: spokev1.PresenceLoaded})
+				w.want(goal{remove: true})
+			},
 			workers: []string{"b Unload v1"},
 			a:       ready, b: ready,
 		},

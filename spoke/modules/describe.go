@@ -30,7 +30,7 @@ func (d *decision) describe(pace *pace) (spokev1.ModuleState, string) {
 
 // offersDevices is true where the device plugin should run: beside the module, or alone if there is none.
 func (d *decision) offersDevices() bool {
-	return d.serving() || d.selected && d.remove && d.state == ""
+	return d.serving() || d.keepsPlugin || d.selected && d.remove && d.state == ""
 }
 
 func (d *decision) describeFailure() string {
@@ -45,8 +45,8 @@ func (d *decision) describeFailure() string {
 		return "cannot unload: " + d.Failure.Message
 	case d.Failure != nil:
 		return d.Failure.Message
-	case d.outdated() && d.sharedWith != "":
-		return fmt.Sprintf("cannot be changed while Module %s loads the same kernel module", d.sharedWith)
+	case d.outdated() && d.sharedWith() != "":
+		return fmt.Sprintf("cannot be changed while Module %s loads the same kernel module", d.sharedWith())
 	}
 	return ""
 }
@@ -58,6 +58,8 @@ func (d *decision) describeProgress(pace *pace) string {
 		return ""
 	case d.unreachable:
 		return "the node is unreachable"
+	case d.awaited != "":
+		return "waiting for Module " + d.awaited + ", which is changing the same kernel module"
 	case d.Worker != nil:
 		verb := map[spokev1.ModuleAction]string{spokev1.ActionCheck: "checking", spokev1.ActionLoad: "loading", spokev1.ActionUnload: "unloading"}
 		return verb[d.Worker.Action] + " " + d.Worker.Config.Image

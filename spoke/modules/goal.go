@@ -27,6 +27,8 @@ type goal struct {
 	selected bool
 	load     *spokev1.ModuleConfig
 	remove   bool
+	// keepsPlugin holds a device plugin that has no module where it is, since the spec cannot be trusted.
+	keepsPlugin bool
 	// state and why are set when the node cannot become ready as things stand.
 	state spokev1.ModuleState
 	why   string
@@ -98,13 +100,16 @@ func (in *intent) deleted() bool { return in.DeletionTimestamp != nil }
 // goalFor removes only on a positive instruction: the Module's deletion, or a label or selector that leaves
 // this node out while it still picks others.
 func (in *intent) goalFor(node *corev1.Node, record *spokev1.NodeModuleStatus) goal {
-	selected := in.selects(node)
+	selected, pluginAlone := in.selects(node), in.Spec.ModuleLoader == nil && in.Spec.DevicePlugin != nil
+	mistyped := in.matched == 0 && !maps.Equal(record.Selector, in.Spec.Selector)
 	switch {
 	case in.deleted():
 		return goal{remove: true}
 	case in.invalid != nil:
-		return goal{selected: selected, state: spokev1.ModuleFailed, why: in.invalid.Error()}
-	case !selected && in.matched == 0 && record.Working != nil && !maps.Equal(record.Selector, in.Spec.Selector):
+		return goal{selected: selected, keepsPlugin: pluginAlone, state: spokev1.ModuleFailed, why: in.invalid.Error()}
+	case mistyped && pluginAlone:
+		return goal{keepsPlugin: true, state: spokev1.ModuleFailed, why: fmt.Sprintf("selector %s matches no node, so the device plugin keeps running", in.selector)}
+	case mistyped && record.Working != nil:
 		return goal{state: spokev1.ModuleFailed, why: fmt.Sprintf("selector %s matches no node, so the module stays loaded", in.selector)}
 	case !selected || in.Spec.ModuleLoader == nil:
 		return goal{selected: selected, remove: true}

@@ -129,7 +129,7 @@ func (p *pass) runPlugin(ctx context.Context) error {
 	if p.in.deleted() || p.plugin == nil && p.in.invalid == nil {
 		return p.syncPlugin(ctx, key, nil, nil)
 	}
-	if p.in.invalid != nil {
+	if p.in.invalid != nil || slices.ContainsFunc(p.visits, func(v *visit) bool { return v.keepsPlugin }) {
 		return nil
 	}
 	inUse := sets.New[string]()

@@ -128,12 +128,12 @@ func (p *pass) visit(ctx context.Context, node *corev1.Node, record *spokev1.Nod
 	if pod := v.workerPod(); pod != nil {
 		v.outcome = workerOutcome(pod)
 	}
-	if v.Working == nil || !v.remove && !v.outdated() {
-		return v, nil
+	// A worker's outcome may yet give the node a working configuration in this pass.
+	if (v.Working != nil || v.Worker != nil) && v.remove || v.outdated() {
+		v.blocker = p.blocker(ctx, v, node)
 	}
-	v.blocker = p.blocker(ctx, v, node)
 	var err error
-	v.sharedWith, err = p.sharer(ctx, record)
+	v.neighbours, err = neighboursOf(ctx, p.client, record)
 	return v, err
 }
 
@@ -179,23 +179,6 @@ func (p *pass) blocker(ctx context.Context, v *visit, node *corev1.Node) string 
 // offersDevicesAlone is true where the Module has only a device plugin left, which no label would stop.
 func (v *visit) offersDevicesAlone(in *intent) bool {
 	return v.selected && v.plugin.wanted && in.Spec.ModuleLoader == nil
-}
-
-// sharer names another Module that relies on the record's kernel module, as when a Module is being renamed.
-func (p *pass) sharer(ctx context.Context, record *spokev1.NodeModule) (string, error) {
-	var onNode spokev1.NodeModuleList
-	if err := p.client.List(ctx, &onNode, client.MatchingFields{nodeIndex: record.Spec.Node}, client.UnsafeDisableDeepCopy); err != nil {
-		return "", err
-	}
-	name := kmmv1.KernelName(record.Status.Working.Modprobe.ModuleName)
-	for _, other := range onNode.Items {
-		if name != "" && other.UID != record.UID && other.Status.Working != nil && other.Status.Presence == spokev1.PresenceLoaded &&
-			other.Status.Stage != spokev1.StageRemoving && other.Status.BootID == record.Status.BootID &&
-			kmmv1.KernelName(other.Status.Working.Modprobe.ModuleName) == name {
-			return other.Namespace + "/" + other.Spec.Module, nil
-		}
-	}
-	return "", nil
 }
 
 // run decides on every node and carries the decisions out. One node's error stops no other.
@@ -261,7 +244,7 @@ func (p *pass) save(ctx context.Context, v *visit) error {
 }
 
 // finished is true when the Module has no more business with the node.
-func (v *visit) finished() bool { return !v.selected && v.idle() }
+func (v *visit) finished() bool { return !v.selected && !v.keepsPlugin && v.idle() }
 
 // Workers run in their Module's namespace, where its pull secret and service account are.
 // +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch;create;delete
@@ -304,7 +287,7 @@ func (p *pass) verdicts() []verdict {
 			continue
 		}
 		verdict := verdict{
-			node: v.node, state: v.State, message: v.Message, selected: v.selected,
+			node: v.node, state: v.State, message: v.Message, selected: v.selected, keepsPlugin: v.keepsPlugin,
 			current: v.serving() && sameModule(v.load, v.Working), desired: v.wanted() != nil, pluginReady: v.plugin.ready,
 			standing: standing{
 				bootID: v.BootID, kernel: v.Kernel, loaded: v.serving(), readyLabel: v.serving(),

@@ -44,6 +44,7 @@ type verdict struct {
 	selected, current bool
 	// desired is set when the node has a configuration to load.
 	desired, pluginReady bool
+	keepsPlugin          bool
 }
 
 // report is how a Module stands in the cluster.
@@ -73,7 +74,7 @@ func summarize(in *intent, verdicts []verdict) report {
 	switch {
 	case in.invalid != nil && !in.deleted():
 		return report{metav1.ConditionFalse, reasonInvalid, in.invalid.Error(), totals}
-	case len(failed) > 0 && in.matched == 0 && !in.deleted() && failed[0].readyLabel:
+	case len(failed) > 0 && in.matched == 0 && !in.deleted() && (failed[0].readyLabel || failed[0].keepsPlugin):
 		return report{metav1.ConditionFalse, reasonNoNodeSelected, failed[0].message, totals}
 	case len(failed) > 0:
 		return report{metav1.ConditionFalse, reasonNodeFailed, nameNodes(append(failed, unmapped...)), totals}

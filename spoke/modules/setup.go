@@ -79,6 +79,18 @@ func Add(ctx context.Context, mgr manager.Manager, options Options, clock clock.
 	itsModule := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {
 		return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: object.GetNamespace(), Name: object.GetLabels()[moduleLabel]}}}
 	})
+	waitingNeighbours := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) (requests []reconcile.Request) {
+		neighbours, err := neighboursOf(ctx, own.GetCache(), object.(*spokev1.NodeModule))
+		if err != nil {
+			log.FromContext(ctx).Error(err, "Listing a node's records")
+		}
+		for i := range neighbours {
+			if other := &neighbours[i]; other.Status.Worker == nil && other.Status.State != spokev1.ModuleReady {
+				requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: other.Namespace, Name: other.Spec.Module}})
+			}
+		}
+		return requests
+	})
 	watch := func(object client.Object, handler handler.EventHandler, predicates ...predicate.Predicate) source.Source {
 		return source.Kind(own.GetCache(), object, handler, predicates...)
 	}
@@ -93,6 +105,8 @@ func Add(ctx context.Context, mgr manager.Manager, options Options, clock clock.
 		WatchesRawSource(watch(&spokev1.NodeModule{}, handler.EnqueueRequestsFromMapFunc(everyModule), predicate.Funcs{
 			CreateFunc: func(event.CreateEvent) bool { return false }, UpdateFunc: func(event.UpdateEvent) bool { return false },
 		})).
+		// So may a worker that ends.
+		WatchesRawSource(watch(&spokev1.NodeModule{}, waitingNeighbours, predicate.Funcs{UpdateFunc: workerEnded})).
 		WatchesRawSource(watch(&corev1.Pod{}, itsModule)).
 		WatchesRawSource(watch(&appsv1.DaemonSet{}, itsModule, predicate.GenerationChangedPredicate{})).
 		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(everyModule), builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
@@ -138,6 +152,11 @@ func trimPod(object any) (any, error) {
 		pod.ManagedFields, pod.Spec = nil, corev1.PodSpec{NodeName: pod.Spec.NodeName}
 	}
 	return object, nil
+}
+
+func workerEnded(update event.UpdateEvent) bool {
+	before, after := &update.ObjectOld.(*spokev1.NodeModule).Status, &update.ObjectNew.(*spokev1.NodeModule).Status
+	return before.Worker != nil && (after.Worker == nil || after.Workers != before.Workers)
 }
 
 func nodeChanged(update event.UpdateEvent) bool {

@@ -72,6 +72,65 @@ var _ = Describe("removal", func() {
 		Expect(s.workers()).To(Equal([]string{"a Unload nic:1"}))
 	})
 
+	It("does not unload under a Module that is still loading the same kernel module", func() {
+		s := newSite(1)
+		s.load()
+		kernels.on(s, "a Load nic:2", hang)
+		s.module.Name = "renamed"
+		s.setImage("nic:2")
+		Eventually(s.report).Should(HaveSuffix("loading nic:2"))
+		s.module.Name = "nic"
+		s.kubectl("delete", "module", "nic", "--wait=false")
+		Eventually(s.report).Should(ContainSubstring("waiting for Module " + s.name + "/renamed"))
+		kernels.on(s, "a Load nic:2", "")
+		Eventually(s.gone).Should(BeTrue())
+		Expect(s.workers()).To(Equal([]string{"a Load nic:2"}))
+	})
+
+	It("loads only after another Module has unloaded the same kernel module", func() {
+		s := newSite(1)
+		s.load()
+		kernels.on(s, "a Unload nic:1", hang)
+		s.kubectl("delete", "module", "nic", "--wait=false")
+		Eventually(s.report).Should(HaveSuffix("unloading nic:1"))
+		s.module.Name = "renamed"
+		s.apply()
+		Eventually(s.report).Should(ContainSubstring("waiting for Module " + s.name + "/nic"))
+		kernels.on(s, "a Unload nic:1", "")
+		Eventually(s.report).Should(HavePrefix("True "))
+		Expect(s.workers()).To(Equal([]string{"a Unload nic:1", "a Load nic:1"}))
+	})
+
+	It("leaves another Module's kernel module when it is deleted during its first load", func() {
+		s := newSite(1)
+		s.load()
+		kernels.on(s, "a Load nic:2", hang)
+		s.module.Name = "second"
+		s.setImage("nic:2")
+		Eventually(s.report).Should(HaveSuffix("loading nic:2"))
+		s.kubectl("delete", "module", "second", "--wait=false")
+		Eventually(s.report).Should(HavePrefix("Unknown Unloading"))
+		kernels.on(s, "a Load nic:2", "")
+		Eventually(s.gone).Should(BeTrue())
+		Expect(s.workers()).To(Equal([]string{"a Load nic:2"}))
+	})
+
+	It("keeps a lone device plugin running when the selector is edited to match no node", func() {
+		s := newSite(1)
+		s.module.Spec.ModuleLoader, s.module.Spec.DevicePlugin = nil, &kmmv1.Plugin{Container: kmmv1.PluginContainer{Image: "plugin:1"}}
+		s.apply()
+		Eventually(s.report).Should(Equal("True Loaded: loaded on 1 of 1 nodes"))
+		s.module.Spec.Selector = map[string]string{"site": "typo"}
+		s.apply()
+		Eventually(s.report).Should(Equal("False NoNodeSelected: selector site=typo matches no node, so the device plugin keeps running"))
+		Consistently(spoke.Kubectl).WithArguments("get", "daemonsets", "-n", s.name, "-o", "jsonpath={..nodeSelector.site}").Should(ContainSubstring(s.name))
+		Eventually(s.node).WithArguments(s.nodes[0]).Should(HaveField("Labels", HaveKey(s.module.PluginReadyLabel())))
+
+		s.module.Spec.Selector = map[string]string{"site": s.name}
+		s.apply()
+		Eventually(s.report).Should(Equal("True Loaded: loaded on 1 of 1 nodes"))
+	})
+
 	It("unloads nothing, and leaves no finalizer or taint, when the Module is handed back", func() {
 		s := newSite(2)
 		s.load()
