@@ -66,7 +66,7 @@ func (c *convergence) needsBody() bool {
 
 func (c *convergence) enforce(ctx context.Context) error {
 	var dataErr error
-	if c.DataFrom != "" && c.data == nil {
+	if c.lacksData() {
 		c.data, dataErr = c.applier.hub.secretData(ctx, c.DataFrom)
 	}
 	stale, err := c.isStale(ctx)
@@ -163,7 +163,10 @@ func (c *convergence) isStale(ctx context.Context) (stale bool, err error) {
 		c.verified = noFields
 		return true, nil
 	}
-	c.verified, c.epoch = applied.fields, epoch
+	// Without a travelling Secret's data, only a part of it has been compared.
+	if !c.lacksData() {
+		c.verified, c.epoch = applied.fields, epoch
+	}
 	return false, nil
 }
 
@@ -177,16 +180,20 @@ func (c *convergence) fetch(ctx context.Context, client target.Client) error {
 		c.live, c.body, c.fetched = nil, nil, true
 		return nil
 	}
-	return c.take(reply, err)
+	return c.note(reply, err, c.watch.Report)
 }
 
-// take notes the server's reply.
+// take notes the server's reply to a write.
 func (c *convergence) take(reply *target.Reply, err error) error {
+	return c.note(reply, err, c.watch.Offer)
+}
+
+func (c *convergence) note(reply *target.Reply, err error, share func(metav1.Object) *object) error {
 	if err != nil {
 		return err
 	}
 	if c.body, c.fetched = reply.Body, true; c.mode == read || reply.Labels[wire.AppliedLabel] != "" {
-		c.live = c.watch.Offer(reply)
+		c.live = share(reply)
 	} else {
 		c.live = reduceObject(reply)
 	}

@@ -148,7 +148,7 @@ func (a *Applier) awaited(work *workv1.ManifestWork) (waits bool, holdup string)
 		if s := a.knownState(other.Name); other.DeletionTimestamp == nil && (s == nil || s.uid != other.UID || s.seen.Load() != other.Generation) {
 			return true, ""
 		}
-		if kind := work.Labels[wire.KindLabel]; kind != "" && other.Labels[wire.KindLabel] == kind && other.Labels[wire.NameLabel] == work.Labels[wire.NameLabel] {
+		if sameBundle(work, other) {
 			parts = append(parts, other)
 		}
 	}
@@ -167,4 +167,9 @@ func (a *Applier) awaited(work *workv1.ManifestWork) (waits bool, holdup string)
 		}
 	}
 	return false, ""
+}
+
+func sameBundle(a, b *workv1.ManifestWork) bool {
+	kind := a.Labels[wire.KindLabel]
+	return kind != "" && b.Labels[wire.KindLabel] == kind && b.Labels[wire.NameLabel] == a.Labels[wire.NameLabel]
 }

@@ -23,9 +23,11 @@ import (
 type object struct {
 	uid             types.UID
 	version, origin string
-	owners          []metav1.OwnerReference
-	finalizers      []string
-	applied         []application
+	// kept is a container's keptAnnotation.
+	kept       string
+	owners     []metav1.OwnerReference
+	finalizers []string
+	applied    []application
 	// created is the field set that remains from the agent's creating the object rather than applying it.
 	created unique.Handle[string]
 
@@ -43,7 +45,7 @@ func reduceObject(live metav1.Object) *object {
 	labels, annotations := live.GetLabels(), live.GetAnnotations()
 	o := &object{
 		uid: live.GetUID(), version: live.GetResourceVersion(), origin: annotations[wire.OriginAnnotation],
-		owners: live.GetOwnerReferences(), finalizers: live.GetFinalizers(),
+		owners: live.GetOwnerReferences(), finalizers: live.GetFinalizers(), kept: annotations[keptAnnotation],
 		labelled:    labels[wire.AppliedLabel] != "",
 		deleting:    live.GetDeletionTimestamp() != nil,
 		keep:        manifest.Flag(annotations[wire.KeepObjectAnnotation]),

@@ -68,6 +68,8 @@ type item struct {
 	seen     observation
 }
 
+func (it *item) lacksData() bool { return it.DataFrom != "" && it.data == nil }
+
 func (it *item) String() string {
 	if it.intent == nil {
 		return manifest.Describe(it.manifest.GVK.Kind, it.manifest.Namespace, it.manifest.Name)
@@ -124,6 +126,7 @@ func (a *Applier) takeUp(ctx context.Context, s *state, work *workv1.ManifestWor
 	previous := s.plan
 	s.plan = newPlan(work)
 	s.failingSince, s.dropped = time.Time{}, nil
+	s.settled.Store(nil)
 	a.lastTakeUp.Store(new(time.Now()))
 	a.resolve(ctx, s, work, cmp.Or(previous, &plan{}))
 	return true

@@ -50,6 +50,8 @@ type state struct {
 	seen, applied atomic.Int64
 	// reported is set once a pass has had its say about the status.
 	reported, failing atomic.Bool
+	// settled tells other works how far this one's removal has got.
+	settled atomic.Pointer[settlement]
 }
 
 func (s *state) wakeAt(at time.Time) {
@@ -249,7 +251,7 @@ func (a *Applier) applyPlan(ctx context.Context, s *state, record *workv1.Applie
 		if s.wakeAt(it.fight.next(now)); it.intent == nil {
 			continue
 		}
-		if it.DataFrom != "" && it.data == nil && it.writes() && !it.frozen {
+		if it.lacksData() && it.writes() && !it.frozen {
 			s.wakeAt(now.Add(latestRetry))
 		}
 		if it.seen.workload != nil {

@@ -26,8 +26,12 @@ import (
 	"muster.dev/muster/spoke/work/target"
 )
 
-// recheck is how often a removal that waits for other works looks at them. That takes no request.
-const recheck = 250 * time.Millisecond
+const (
+	// recheck is how often a removal that waits for other works looks at them. That takes no request.
+	recheck = 250 * time.Millisecond
+	// unwatchedRecheck is how often a terminating object is read if it has lost the label that the watch needs.
+	unwatchedRecheck = time.Second
+)
 
 // sparing picks the objects that a removal is to release rather than delete.
 type sparing func(schema.GroupKind, target.ID) bool
@@ -39,6 +43,8 @@ type removal struct {
 	notBefore  time.Time
 	spares     sparing
 	departures map[target.ID]*departure
+	// tenancies is what the other records have in each container, as of this pass.
+	tenancies map[target.ID]tenancy
 }
 
 // onlyFor returns nil unless the removal is that of the record.
@@ -55,10 +61,18 @@ type departure struct {
 	// deleted is the object that was asked to go.
 	deleted     types.UID
 	gone, stays bool
+	// kept is set once the object turns out to stay, and noted once its containers say so.
+	kept, noted bool
+	// lingers is set if the object's leaving the mirror would not prove that it is gone.
+	lingers bool
+	// next is when to look again, if no watch will tell.
+	next time.Time
 	// holdup says what keeps the object at that version from going.
 	holdup, version string
 	err             error
 }
+
+func (d *departure) over() bool { return d.gone || d.stays }
 
 type progress struct {
 	done bool
@@ -85,25 +99,40 @@ func (a *Applier) remove(ctx context.Context, s *state, r *removal, work *workv1
 	var waves [manifest.Waves][]*departure
 	for _, e := range entries {
 		d := cmp.Or(r.departures[e.ResourceIdentifier], &departure{ref: refOf(e)})
-		if r.departures[d.ref.ID] = d; !d.gone && !d.stays {
+		if r.departures[d.ref.ID] = d; !d.over() {
 			wave := manifest.WaveOf(d.ref.ID)
 			waves[wave] = append(waves[wave], d)
 		}
 	}
-	var left []*departure
+	defer s.publishSettled(r, record)
+	var (
+		left    []*departure
+		holdups []string
+	)
 	for wave := manifest.Waves - 1; wave >= 0; wave-- {
-		// It is not yet known whether an object that failed is to stay, so its container has to wait.
-		if wave == manifest.Containers && slices.ContainsFunc(left, func(d *departure) bool { return d.err != nil }) {
-			break
+		if len(waves[wave]) == 0 {
+			continue
 		}
-		inParallel(waves[wave], func(d *departure) { d.err = a.depart(ctx, s, r, record, d) })
-		pending := slices.DeleteFunc(waves[wave], func(d *departure) bool { return d.gone || d.stays })
-		// A custom resource's finalizer needs its controller, which may be among the rest.
-		if left = append(left, pending...); wave == manifest.CustomResources && len(pending) > 0 {
-			break
+		// A custom resource's finalizer needs its controller, which may be among the rest, in any part of a bundle.
+		if wave < manifest.CustomResources {
+			if slices.ContainsFunc(left, func(d *departure) bool { return manifest.WaveOf(d.ref.ID) == manifest.CustomResources }) {
+				break
+			}
+			if part := a.partRemovingCustomResources(work); part != "" {
+				s.wakeAt(time.Now().Add(recheck))
+				left, holdups = append(left, waves[wave]...), []string{"the custom resources of work " + part + " have to go first"}
+				break
+			}
 		}
+		if wave == manifest.Containers {
+			// It is not yet known whether an object that failed is to stay, so its container has to wait.
+			if slices.ContainsFunc(left, func(d *departure) bool { return d.err != nil }) {
+				break
+			}
+			r.tenancies = a.tenanciesBesides(record)
+		}
+		left = append(left, a.departAll(ctx, s, r, record, waves[wave])...)
 	}
-	var holdups []string
 	for _, d := range left {
 		if d.err != nil {
 			return progress{}, fmt.Errorf("removing %s: %w", manifest.Describe(d.ref.Resource, d.ref.Namespace, d.ref.Name), d.err)
@@ -113,6 +142,25 @@ func (a *Applier) remove(ctx context.Context, s *state, r *removal, work *workv1
 		}
 	}
 	return progress{done: len(left) == 0, holdup: strings.Join(holdups, "; ")}, nil
+}
+
+// departAll takes each object of a wave a step further, and returns those that have further to go.
+func (a *Applier) departAll(ctx context.Context, s *state, r *removal, record *workv1.AppliedManifestWork, wave []*departure) []*departure {
+	step := func(d *departure) { d.next = time.Time{}; d.err = a.depart(ctx, s, r, record, d) }
+	inParallel(wave, step)
+	if kept := slices.DeleteFunc(slices.Clone(wave), func(d *departure) bool { return !d.kept || d.noted }); len(kept) > 0 {
+		err := a.noteKept(ctx, kept)
+		inParallel(kept, func(d *departure) {
+			if d.err, d.noted = err, err == nil; d.noted {
+				step(d)
+			}
+		})
+	}
+	pending := slices.DeleteFunc(wave, (*departure).over)
+	for _, d := range pending {
+		s.wakeAt(d.next)
+	}
+	return pending
 }
 
 // sighting is an object of an inventory as it is now. Its object is nil if there is none.
@@ -147,10 +195,10 @@ func (a *Applier) lookUp(ctx context.Context, ref target.Ref, expectGone bool) (
 	return found, client.IgnoreNotFound(err)
 }
 
-// depart takes one object a step further.
+// depart takes one object a step further. It runs beside others, and so only reads the state.
 func (a *Applier) depart(ctx context.Context, s *state, r *removal, record *workv1.AppliedManifestWork, d *departure) error {
 	defer a.claims.lock(d.ref.ID)()
-	live, err := a.lookUp(ctx, d.ref, d.deleted != "")
+	live, err := a.lookUp(ctx, d.ref, d.deleted != "" && !d.lingers)
 	switch {
 	case err != nil:
 		return err
@@ -161,17 +209,20 @@ func (a *Applier) depart(ctx context.Context, s *state, r *removal, record *work
 		d.stays = true // the plan has it under another group's name
 		return nil
 	case !a.mayRemove(r, record, live):
-		err := client.IgnoreNotFound(a.release(ctx, record, live))
-		d.stays = err == nil
-		return err
-	case live.deleting:
-		if d.deleted = live.uid; d.version != live.version {
-			d.holdup, err = a.explain(ctx, live)
-			d.version = live.version
+		return a.letStay(ctx, record, d, live)
+	case live.deleting || d.deleted != "":
+		return a.awaitDeletion(ctx, d, live)
+	case manifest.WaveOf(d.ref.ID) == manifest.Containers:
+		tenancy, err := a.tenancyOf(ctx, r, live)
+		if d.holdup = ""; err != nil {
+			return err
+		} else if tenancy.stays {
+			return a.letStay(ctx, record, d, live)
+		} else if tenancy.leaving != "" {
+			d.holdup = fmt.Sprintf("%s waits for work %s to remove what it has there", manifest.Describe(live.kind.Kind, "", d.ref.Name), tenancy.leaving)
+			d.next = time.Now().Add(recheck)
+			return nil
 		}
-		return err
-	case d.deleted != "":
-		return nil // the watch will tell what became of it
 	}
 	if err := a.client.Delete(ctx, live.ref, live.uid, live.version); err != nil {
 		if d.gone = apierrors.IsNotFound(err); d.gone {
@@ -181,9 +232,32 @@ func (a *Applier) depart(ctx context.Context, s *state, r *removal, record *work
 	}
 	logr.FromContextOrDiscard(ctx).V(1).Info("Deleted", "object", manifest.Describe(live.kind.Kind, d.ref.Namespace, d.ref.Name))
 	if d.deleted = live.uid; !live.labelled {
-		s.wakeAt(time.Now()) // no watch covers it
+		d.lingers, d.next = true, time.Now() // no watch covers it
 	}
 	return nil
+}
+
+// letStay releases an object. If no work is left to speak for it, that waits until its containers do.
+func (a *Applier) letStay(ctx context.Context, record *workv1.AppliedManifestWork, d *departure, live sighting) error {
+	if d.kept = len(a.claims.on(d.ref.ID)) == 0; d.kept && !d.noted {
+		return nil
+	}
+	err := client.IgnoreNotFound(a.release(ctx, record, live))
+	d.stays = err == nil
+	return err
+}
+
+// awaitDeletion follows an object that has been asked to go.
+func (a *Applier) awaitDeletion(ctx context.Context, d *departure, live sighting) (err error) {
+	if d.deleted = live.uid; !live.labelled {
+		d.next = time.Now().Add(unwatchedRecheck)
+	}
+	if d.lingers = d.lingers || live.deleting; live.deleting && d.version != live.version {
+		if d.holdup, err = a.explain(ctx, live); err == nil {
+			d.version = live.version
+		}
+	}
+	return err
 }
 
 func withoutDataOf(live sighting, err error) error {
@@ -196,23 +270,8 @@ func withoutDataOf(live sighting, err error) error {
 // mayRemove says whether an object is this record's alone, and nothing asks for it to stay.
 func (a *Applier) mayRemove(r *removal, record *workv1.AppliedManifestWork, live sighting) bool {
 	id := live.ref.ID
-	if !live.ownedBy(record) || live.keep || live.collectable && a.CollectPeriod > 0 || r.spares(live.kind, id) ||
-		len(a.claims.on(id)) > 0 || slices.ContainsFunc(a.ownersBesides(live.object, record), isRecord) {
-		return false
-	}
-	if manifest.WaveOf(id) != manifest.Containers || live.deleting {
-		return true
-	}
-	// Deleting a namespace or a CRD would take along objects that are wanted or were meant to stay.
-	inside := func(other target.ID) bool {
-		return id.Group == "" && other.Namespace == id.Name || id.Group != "" && other.Resource+"."+other.Group == id.Name
-	}
-	for other, d := range r.departures {
-		if inside(other) && d.stays {
-			return false
-		}
-	}
-	return len(a.claims.worksWith(inside)) == 0
+	return live.ownedBy(record) && !live.keep && (!live.collectable || a.CollectPeriod == 0) && !r.spares(live.kind, id) &&
+		len(a.claims.on(id)) == 0 && !slices.ContainsFunc(a.ownersBesides(live.object, record), isRecord)
 }
 
 // release takes the record's reference off an object, and the marks too if it was the last to want it.

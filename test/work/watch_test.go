@@ -111,6 +111,23 @@ var _ = Describe("watching", func() {
 		Expect(w.record().Status.EvictionStartTime).To(BeNil())
 	})
 
+	It("repairs a travelling Secret that changed while it was down, once it can read the data", func() {
+		secret := object(`{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $NS}}`)
+		sendSecret(ns, "open")
+		newWork("w", annotated(secret, wire.DataFromAnnotation, ns)).create().settled()
+		sent := field(secret, "data", "password")()
+		source := object(`{apiVersion: v1, kind: Secret, metadata: {name: $NS, namespace: %s}, stringData: {password: open}}`, cluster.WorkNamespace())
+		fleet.Stop(agent)
+		tamper(secret, "data: {password: dGhlaXJz}")
+		Expect(hub.Delete(ctx, source)).To(Succeed())
+		fleet.Start(agent)
+		awaitPass()
+
+		Expect(hub.Create(ctx, source)).To(Succeed())
+		tamper(secret, "metadata: {annotations: {brings: the-next-try-forward}}")
+		Eventually(field(secret, "data", "password")).Should(Equal(sent))
+	})
+
 	It("backs off from a fight, and reports it", func() {
 		o := configMap("a", "x: ours")
 		w := newWork("w", o).create().applied()

@@ -30,7 +30,7 @@ type Source[T any] struct {
 	cache.ListerWatcherWithContext
 	// Reduce keeps what is needed of an object, which it may change.
 	Reduce func(metav1.Object) *T
-	// Changed hears of each change that came by the watch, with the object's last state if it is gone.
+	// Changed hears of each change that came by the watch or by Report, with the object's last state if it is gone.
 	Changed func(key types.NamespacedName, last *T)
 	// Deleted, if set, hears first of each deletion that the watch saw happen, unlike one that a list implies.
 	Deleted func(last *T)
@@ -143,16 +143,30 @@ func (m *Mirror[T]) List() []*T {
 	return values
 }
 
-// Offer takes the server's reply about an object that the watch covers, unless the watch has got there first.
-// It returns the reply, reduced.
+// Offer takes the server's reply to a write of an object that the watch covers, unless the watch has got there
+// first. Changed will not hear of that version. It returns the reply, reduced.
 func (m *Mirror[T]) Offer(object metav1.Object) *T {
 	key, offered := m.reduce(object)
+	m.put(key, offered)
+	return offered.value
+}
+
+// Report is Offer for the reply to a read. A newer version is then somebody else's doing, so Changed hears of it.
+func (m *Mirror[T]) Report(object metav1.Object) *T {
+	key, read := m.reduce(object)
+	if m.put(key, read) {
+		m.source.Changed(key, read.value)
+	}
+	return read.value
+}
+
+func (m *Mirror[T]) put(key types.NamespacedName, reply entry[T]) (news bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.entries != nil && newer(offered.version, m.position) && newer(offered.version, m.entries[key].version) {
-		m.entries[key] = offered
+	if news = m.entries != nil && newer(reply.version, m.position) && newer(reply.version, m.entries[key].version); news {
+		m.entries[key] = reply
 	}
-	return offered.value
+	return news
 }
 
 func (m *Mirror[T]) reduce(object any) (types.NamespacedName, entry[T]) {

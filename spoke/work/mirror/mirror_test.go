@@ -50,3 +50,17 @@ func TestAListIsBelievedEvenIfTheServerWasRestoredToThePast(t *testing.T) {
 	}
 	g.Expect(heard).To(Equal([]string{"90", "7", "7"}))
 }
+
+func TestAVersionThatIsReadBeforeItIsWatchedIsHeardOfOnce(t *testing.T) {
+	var heard []string
+	g, m := NewWithT(t), versions(func(_ types.NamespacedName, last *string) { heard = append(heard, *last) })
+	g.Expect(m.Replace(nil, "1")).To(Succeed())
+	m.Offer(at(2))
+	for _, version := range []int{2, 3, 3} {
+		m.Report(at(version))
+	}
+	for _, version := range []int{2, 3} {
+		g.Expect(m.Update(at(version))).To(Succeed())
+	}
+	g.Expect(heard).To(Equal([]string{"3"}))
+}
