@@ -123,7 +123,7 @@ func FuzzConsulRules(f *testing.F) {
 		var policy struct {
 			ACL string `hcl:"acl,expand"`
 		}
-		if hcl.Decode(&policy, rules) == nil && strings.ToLower(policy.ACL) == "write" { //nolint:staticcheck // as Consul compares
+		if hcl.Decode(&policy, rules) == nil && strings.ToLower(policy.ACL) == "write" { // as Consul compares
 			t.Fatalf("%q passed, and grants acl = write", rules)
 		}
 	})

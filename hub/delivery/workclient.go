@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -27,7 +28,9 @@ type workStatus struct {
 }
 
 func (w *workStatus) DeepCopyObject() runtime.Object {
-	return &workStatus{TypeMeta: w.TypeMeta, ObjectMeta: *w.ObjectMeta.DeepCopy(), Status: *w.Status.DeepCopy()}
+	clone := &workStatus{TypeMeta: w.TypeMeta, Status: *w.Status.DeepCopy()}
+	w.DeepCopyInto(&clone.ObjectMeta)
+	return clone
 }
 
 type workStatusList struct {
@@ -38,9 +41,10 @@ type workStatusList struct {
 }
 
 func (l *workStatusList) DeepCopyObject() runtime.Object {
-	list := &workStatusList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy(), Items: make([]workStatus, len(l.Items))}
-	for i, item := range l.Items {
-		list.Items[i] = workStatus{TypeMeta: item.TypeMeta, ObjectMeta: *item.ObjectMeta.DeepCopy(), Status: *item.Status.DeepCopy()}
+	list := &workStatusList{TypeMeta: l.TypeMeta, Items: make([]workStatus, len(l.Items))}
+	l.DeepCopyInto(&list.ListMeta)
+	for i := range l.Items {
+		list.Items[i] = *l.Items[i].DeepCopyObject().(*workStatus)
 	}
 	return list
 }
@@ -58,14 +62,16 @@ type workClient struct{ rest rest.Interface }
 
 const workResource = "manifestworks"
 
+var workAPI = schema.GroupVersion(workv1.GroupVersion)
+
 func newWorkClient(config *rest.Config, httpClient *http.Client) (workClient, error) {
 	scheme := runtime.NewScheme()
-	scheme.AddKnownTypeWithName(workv1.SchemeGroupVersion.WithKind("ManifestWork"), &workStatus{})
-	scheme.AddKnownTypeWithName(workv1.SchemeGroupVersion.WithKind("ManifestWorkList"), &workStatusList{})
-	metav1.AddToGroupVersion(scheme, workv1.SchemeGroupVersion)
+	scheme.AddKnownTypeWithName(workAPI.WithKind("ManifestWork"), &workStatus{})
+	scheme.AddKnownTypeWithName(workAPI.WithKind("ManifestWorkList"), &workStatusList{})
+	metav1.AddToGroupVersion(scheme, workAPI)
 
 	config = rest.CopyConfig(config)
-	config.APIPath, config.GroupVersion, config.ContentType = "/apis", &workv1.SchemeGroupVersion, runtime.ContentTypeJSON
+	config.APIPath, config.GroupVersion, config.ContentType = "/apis", &workAPI, runtime.ContentTypeJSON
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientForConfigAndClient(config, httpClient)
 	return workClient{client}, err
@@ -90,7 +96,7 @@ func (c workClient) get(ctx context.Context, namespace, name string) (*workStatu
 
 // put creates a work, or replaces the version of it that work names.
 func (c workClient) put(ctx context.Context, work *workSpec) error {
-	work.TypeMeta = metav1.TypeMeta{APIVersion: workv1.SchemeGroupVersion.String(), Kind: "ManifestWork"}
+	work.TypeMeta = metav1.TypeMeta{APIVersion: workAPI.String(), Kind: "ManifestWork"}
 	request := c.rest.Post()
 	if work.ResourceVersion != "" {
 		request = c.rest.Put().Name(work.Name)

@@ -177,8 +177,9 @@ func (r *Revision) splitOverrides() error {
 
 // patched returns the object with a set of overrides applied.
 func (r *Revision) patched(set uint64) (hubv1.Object, error) {
-	spec, err := r.base, error(nil)
+	spec := r.base
 	for _, i := range members(set) {
+		var err error
 		if spec, err = jsonpatch.MergePatch(spec, r.overrides[i].patch); err != nil {
 			return nil, blame(set, err)
 		}

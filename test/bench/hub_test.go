@@ -127,7 +127,7 @@ func awaitIdle(process *bench.Process) {
 
 func workMetadata() *metav1.PartialObjectMetadataList {
 	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(workv1.SchemeGroupVersion.WithKind("ManifestWorkList"))
+	list.SetGroupVersionKind(puppet.WorkAPI.WithKind("ManifestWorkList"))
 	return list
 }
 

@@ -19,7 +19,6 @@ import (
 	"k8s.io/client-go/metadata/metadatainformer"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
-	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -122,7 +121,7 @@ func startSimulatedFleet(ctx context.Context, clusters int) *simulatedFleet {
 	var agents sync.WaitGroup
 	reports := workqueue.NewTyped[*metav1.PartialObjectMetadata]()
 	informer := metadatainformer.NewFilteredMetadataInformer(metadata.NewForConfigOrDie(fleet.Hub.Config),
-		workv1.SchemeGroupVersion.WithResource("manifestworks"), metav1.NamespaceAll, 0, nil, nil).Informer()
+		puppet.WorkAPI.WithResource("manifestworks"), metav1.NamespaceAll, 0, nil, nil).Informer()
 	Expect(informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc: func(work any) { reports.Add(work.(*metav1.PartialObjectMetadata)) },
 		UpdateFunc: func(old, next any) {

@@ -14,6 +14,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
@@ -33,6 +34,9 @@ const GroupLabel = "group"
 
 // Forever is a heartbeat that outlasts any test, whatever its clock does.
 const Forever = 10 * 365 * 24 * time.Hour
+
+// WorkAPI is that of ManifestWorks.
+var WorkAPI = schema.GroupVersion(workv1.GroupVersion)
 
 // Group is a set of clusters named after it.
 type Group struct {
@@ -149,6 +153,6 @@ func (g *Group) Report(ctx context.Context, work client.Object, ready metav1.Con
 		return err
 	}
 	target := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: work.GetNamespace(), Name: work.GetName()}}
-	target.SetGroupVersionKind(workv1.SchemeGroupVersion.WithKind("ManifestWork"))
+	target.SetGroupVersionKind(WorkAPI.WithKind("ManifestWork"))
 	return g.Hub.Status().Patch(ctx, target, client.RawPatch(types.MergePatchType, patch))
 }

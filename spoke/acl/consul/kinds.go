@@ -49,7 +49,7 @@ func (s *Session) MethodConfig(ctx context.Context, owner Owner) (map[string]any
 var policies = named[api.ACLPolicy]{
 	noun: "policy", refusesDuplicates: true,
 	header: func(p *api.ACLPolicy) header {
-		return header{p.ID, p.Name, p.Description, fmt.Sprint(p.ID, p.ModifyIndex, p.Hash)}
+		return header{p.ID, p.Name, p.Description, fmt.Sprint(p.ID, p.ModifyIndex, string(p.Hash))}
 	},
 	content: func(p *api.ACLPolicy) digest {
 		return digestOf(strings.ToLower(p.Name), p.Description, p.Rules, set(p.Datacenters))
@@ -57,7 +57,7 @@ var policies = named[api.ACLPolicy]{
 	list: func(ctx context.Context, acl *api.ACL) ([]header, error) {
 		listed, _, err := acl.PolicyList(reading(ctx))
 		return each(listed, func(p *api.ACLPolicyListEntry) header {
-			return header{p.ID, p.Name, p.Description, fmt.Sprint(p.ID, p.ModifyIndex, p.Hash)}
+			return header{p.ID, p.Name, p.Description, fmt.Sprint(p.ID, p.ModifyIndex, string(p.Hash))}
 		}), err
 	},
 	read:   (*api.ACL).PolicyReadByName,
@@ -96,7 +96,7 @@ var roles = named[api.ACLRole]{
 
 // roleHeader counts the links into the version: deleting a policy drops it from a role without changing its index.
 func roleHeader(r *api.ACLRole) header {
-	return header{r.ID, r.Name, r.Description, fmt.Sprint(r.ID, r.ModifyIndex, r.Hash, policyIDs(r))}
+	return header{r.ID, r.Name, r.Description, fmt.Sprint(r.ID, r.ModifyIndex, string(r.Hash), policyIDs(r))}
 }
 
 func policyIDs(r *api.ACLRole) []string {
