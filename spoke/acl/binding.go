@@ -65,16 +65,16 @@ func (b bindings) sync(ctx context.Context, binding *spokev1.AclBinding) (string
 	if err != nil {
 		return "", err
 	}
-	if err := grant.CheckBinding(spec); err != nil {
-		return "", refused(err)
-	}
-	role := &spokev1.AclRole{}
+	// A refused spec leaves the last good one in force, but not past the end of its role.
+	role, refusal := &spokev1.AclRole{}, refused(grant.CheckBinding(spec))
 	if err := b.resolve(ctx, spec.Role, role); isMissing(err) {
-		return "", errors.Join(err, b.removeRBAC(ctx, binding), b.withdrawFromConsul(ctx, binding))
-	} else if err != nil {
+		return "", errors.Join(refusal, err, b.removeRBAC(ctx, binding), b.withdrawFromConsul(ctx, binding))
+	} else if err = errors.Join(refusal, err); err != nil {
 		return "", err
 	}
-	if err := b.hold(ctx, binding, spec.AuthMethod != ""); err != nil {
+	// Without its method or its role, the binding would only have to let go of Consul again.
+	boundForConsul := spec.AuthMethod != "" && !hasFailed(role) && b.resolve(ctx, spec.AuthMethod, &spokev1.AuthMethod{}) == nil
+	if err := b.hold(ctx, binding, boundForConsul); err != nil {
 		return "", err
 	}
 	note, err := b.syncRBAC(ctx, binding, spec, role)

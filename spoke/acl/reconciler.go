@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,6 +29,8 @@ const (
 	passTimeout = 5 * time.Minute
 	firstRetry  = 20 * time.Millisecond
 	lastRetry   = 15 * time.Second
+	// patience is how long a wait for another object goes unreported. Most end sooner, and so cost no write.
+	patience = time.Second
 )
 
 // object is an object of any ACL kind.
@@ -48,6 +52,8 @@ type reconciler[T object] struct {
 	*site
 	behaviour[T]
 	empty T
+	// waiting holds, by name, the time since when an object has waited for another.
+	waiting sync.Map
 }
 
 // The agent acts on these kinds, holds finalizers on them, and reports in their status.
@@ -81,6 +87,10 @@ func addController[T object](mgr manager.Manager, s *site, b behaviour[T], empty
 }
 
 func (r *reconciler[T]) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	since, waited := r.waiting.LoadAndDelete(request.Name)
+	if !waited {
+		since = time.Now() // real time: it paces writes, and has no bearing on the outcome
+	}
 	o := r.empty.DeepCopyObject().(T)
 	if err := r.client.Get(ctx, request.NamespacedName, o); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
@@ -96,6 +106,12 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, request reconcile.Request
 	}
 
 	v := judge(note, err)
+	if v.ready == metav1.ConditionUnknown && !v.inconclusive && !isReady(o) {
+		r.waiting.Store(request.Name, since)
+		if left := patience - time.Since(since.(time.Time)); left > 0 {
+			return reconcile.Result{RequeueAfter: left}, nil
+		}
+	}
 	if !v.inconclusive {
 		o.AclStatus().SetReady(o.GetGeneration(), v.ready, v.reason, v.message)
 	}

@@ -24,7 +24,7 @@ func (s *site) hold(ctx context.Context, o object, boundForConsul bool) error {
 		return nil
 	}
 	finalizers := []string{rbacFinalizer}
-	if _, err := s.session(); err == nil && boundForConsul {
+	if _, err := s.session(); err == nil && boundForConsul || mayBeInConsul(o) {
 		finalizers = append(finalizers, consulFinalizer)
 	}
 	return s.setFinalizers(ctx, o, controllerutil.AddFinalizer, finalizers...)
@@ -53,7 +53,7 @@ func (s *site) withdrawFromConsul(ctx context.Context, o object) error {
 }
 
 func (s *site) removeFromConsul(ctx context.Context, o object) error {
-	if !controllerutil.ContainsFinalizer(o, consulFinalizer) {
+	if !mayBeInConsul(o) {
 		return nil
 	}
 	session, err := s.session()
@@ -65,6 +65,11 @@ func (s *site) removeFromConsul(ctx context.Context, o object) error {
 	}
 	o.AclStatus().ConsulID = ""
 	return nil
+}
+
+// mayBeInConsul heeds the ID too, which outlasts the finalizer after an uninstall or a lost status write.
+func mayBeInConsul(o object) bool {
+	return controllerutil.ContainsFinalizer(o, consulFinalizer) || o.AclStatus().ConsulID != ""
 }
 
 // session returns the Consul session, or a problem whose end the watcher will tell of.

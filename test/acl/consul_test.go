@@ -73,6 +73,22 @@ var _ = Describe("Consul", func() {
 			}),
 		)
 
+		It("ends logins although an uninstall took the finalizers", func() {
+			fleet.Stop(spoke.Name)
+			edit(shop.binding.object(""), `{"metadata": {"finalizers": null}, "spec": {"authMethod": null}}`)
+			fleet.Start(spoke.Name)
+			Expect(shop.binding.ready().status()).To(HaveField("ConsulID", ""))
+			Expect(consulRules("spoke-1_shop")()).To(BeEmpty())
+			Expect(write(web, "shop/a")).To(beLoggedOut)
+		})
+
+		It("removes a refused binding's rule with its role", func() {
+			shop.binding.patch(`selector: 'serviceaccount.name != "x"'`).fails("NotPrivileged", "spec.selector")
+			Expect(write(web, "shop/a")).To(Succeed())
+			shop.role.remove()
+			Eventually(consulRules("spoke-1_shop")).Should(BeEmpty())
+		})
+
 		It("gives logins their rights back when a deleted policy returns", func() {
 			shop.policy.remove()
 			shop.role.fails("MissingReference", "AclPolicy shop")

@@ -1,8 +1,11 @@
 package acl_test
 
 import (
+	"errors"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,6 +55,31 @@ var _ = Describe("Kubernetes RBAC", func() {
 		viewer = create(role, "viewer", "policies: [pods]").ready()
 		bound = create(binding, "ann", "role: viewer, namespaces: [default], "+ann).ready()
 		Eventually(readsPods).Should(BeTrue())
+	})
+
+	It("reports a wait that lasts", func() {
+		rule := metav1.ObjectMeta{Name: "frozen-roles"}
+		frozen := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: rule, Spec: admissionv1.ValidatingAdmissionPolicySpec{
+			MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{
+				ResourceNames: []string{"spoke-1_viewer"},
+				RuleWithOperations: admissionv1.RuleWithOperations{
+					Operations: []admissionv1.OperationType{admissionv1.Update},
+					Rule:       admissionv1.Rule{APIGroups: []string{rbacv1.GroupName}, APIVersions: []string{"v1"}, Resources: []string{"clusterroles"}},
+				},
+			}}},
+			Validations: []admissionv1.Validation{{Expression: "false"}},
+		}}
+		enforced := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: rule, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: rule.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		}}
+		Expect(errors.Join(spoke.Create(ctx, frozen), spoke.Create(ctx, enforced))).To(Succeed())
+		try := func() error { return spoke.Update(ctx, clusterRole("spoke-1_viewer"), client.DryRunAll) }
+		Eventually(try).Should(MatchError(ContainSubstring(rule.Name)))
+
+		pods.patch(reading("services"))
+		Eventually(pods.condition).Should(And(Not(BeNil()), HaveField("Reason", "AwaitingReference")))
+		Expect(errors.Join(spoke.Delete(ctx, enforced), spoke.Delete(ctx, frozen))).To(Succeed())
+		pods.ready()
 	})
 
 	It("grants only what is listed, where it is listed", func() {

@@ -51,8 +51,26 @@ var _ = Describe("What has gone wrong for others", func() {
 		tap.awaitPasses(3)
 		Expect(toConsul()).To(HaveEach(HavePrefix("GET ")))
 		Expect(spoke.Requests().Since(onSpoke).Where(func(r harness.Request) bool {
-			return r.Writes() && r.Resource != "leases"
+			// The sandbox issues the agent a token at each start. A new reviewer token would show as a write to Consul.
+			return r.Writes() && r.Resource != "leases" && r.Subresource != "token"
 		})).To(BeEmpty())
+	})
+
+	It("edits and deletes a binding without listing everyone's rules", func() {
+		DeferCleanup(fleet.Start, spoke.Name)
+		toConsul := tap.since()
+		fleet.RunAgent(spoke, func(o *agent.Options) { o.ConsulSyncPeriod = time.Hour })
+		Eventually(toConsul).Should(ContainElements(passRequests))
+		c := createChain("cheap")
+		web := login("cheap", "web")
+
+		toConsul = tap.since()
+		c.binding.patch(accounts("api")).ready()
+		Expect(write(web, "cheap/a")).To(beLoggedOut)
+		c.binding.remove()
+		create(binding, "early", "role: cheap, authMethod: absent, "+accounts("web")).fails("MissingReference", "AuthMethod absent")
+		Expect(consulRules("spoke-1_cheap")()).To(BeEmpty())
+		Expect(toConsul()).NotTo(ContainElement(BeElementOf(passRequests)))
 	})
 
 	It("reads an expired token as an auth error, and recreates, forgets and releases nothing", func() {

@@ -41,8 +41,8 @@ func (n *named[T]) ensure(ctx context.Context, s *Session, owner Owner, want *T,
 		}
 		return n.header(stored), nil
 	}
-	return s.settle(owner, wish, func(isNew bool) (header, error) {
-		if isNew && n.refusesDuplicates {
+	return s.settle(owner, wish, func(last attempt) (header, error) {
+		if last == untried && owner.ID == "" && n.refusesDuplicates {
 			created, err := readBack(n.create(s.acl, want, writing(ctx)))
 			if !errors.As(err, new(api.StatusError)) {
 				return created, err

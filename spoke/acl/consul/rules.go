@@ -32,18 +32,15 @@ func (s *Session) EnsureRule(ctx context.Context, owner Owner, rule Rule) (strin
 		Description: s.mark(owner.Key, rule.Description), Selector: rule.Selector,
 		AuthMethod: Name(s.cluster, rule.Method), BindType: api.BindingRuleBindTypeRole, BindName: Name(s.cluster, rule.Role),
 	}
-	return s.settle(owner, digestOf(rule), func(isNew bool) (header, error) {
-		// Rules can only be found by listing them all, so the last pass serves for the two common cases: a new
-		// binding, and an agent that has just started.
-		existing := s.takeListedRules(owner.Key)
-		if len(existing) == 1 && existing[0].ID == owner.ID && sameRule(existing[0], &want) {
-			return ruleHeader(existing[0]), nil
+	return s.settle(owner, digestOf(rule), func(last attempt) (header, error) {
+		// An agent that has just started takes its first pass as the read-back. Later, a list may predate a write.
+		listed := s.takeListedRules(owner.Key)
+		if last == untried && len(listed) == 1 && listed[0].ID == owner.ID && sameRule(listed[0], &want) {
+			return ruleHeader(listed[0]), nil
 		}
-		if !isNew || len(existing) > 0 {
-			var err error
-			if existing, err = s.rulesOf(ctx, owner); err != nil {
-				return header{}, err
-			}
+		existing, err := s.rulesOf(ctx, owner, last, listed)
+		if err != nil {
+			return header{}, err
 		}
 		return s.replaceRules(ctx, existing, want)
 	})
@@ -82,9 +79,8 @@ func (s *Session) replaceRules(ctx context.Context, existing []*api.ACLBindingRu
 	return ruleHeader(stored), nil
 }
 
-func (s *Session) removeRules(ctx context.Context, owner Owner) error {
-	s.takeListedRules(owner.Key)
-	rules, err := s.rulesOf(ctx, owner)
+func (s *Session) removeRules(ctx context.Context, owner Owner, last attempt) error {
+	rules, err := s.rulesOf(ctx, owner, last, s.takeListedRules(owner.Key))
 	if err != nil {
 		return err
 	}
@@ -109,11 +105,11 @@ func (s *Session) endLogins(ctx context.Context, rule *api.ACLBindingRule) error
 			return err
 		}
 	}
-	existing, _, err := roles.find(ctx, s, role, "")
+	existing, _, err := s.acl.RoleReadByName(role, reading(ctx))
 	if err != nil || existing == nil { // tokens link to a role by ID, and lose it for good with the role
 		return err
 	}
-	return s.deleteLogins(ctx, rule.AuthMethod, api.ACLTokenFilterOptions{Role: existing.id})
+	return s.deleteLogins(ctx, rule.AuthMethod, api.ACLTokenFilterOptions{Role: existing.ID})
 }
 
 // deleteLogins deletes those of the filtered tokens that an auth method issued.
@@ -137,7 +133,31 @@ func (s *Session) deleteLogins(ctx context.Context, method string, filter api.AC
 	return nil
 }
 
-func (s *Session) rulesOf(ctx context.Context, owner Owner) ([]*api.ACLBindingRule, error) {
+// rulesOf reads the owner's rules by the IDs that it recorded and that the last pass listed. Rules have no names, so
+// when those IDs may not be the whole truth it takes a list of everyone's.
+func (s *Session) rulesOf(ctx context.Context, owner Owner, last attempt, listed []*api.ACLBindingRule) ([]*api.ACLBindingRule, error) {
+	if last == unsettled || last == settled && owner.ID == "" {
+		return s.searchRules(ctx, owner)
+	}
+	ids := each(listed, func(rule *api.ACLBindingRule) string { return rule.ID })
+	if owner.ID != "" {
+		ids = append(ids, owner.ID)
+	}
+	var rules []*api.ACLBindingRule
+	for _, id := range set(ids) {
+		rule, _, err := s.acl.BindingRuleRead(id, reading(ctx))
+		if err != nil {
+			return nil, err
+		}
+		if rule == nil || !s.owns(owner, ruleHeader(rule)) { // as after a restore, which may have brought another
+			return s.searchRules(ctx, owner)
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
+}
+
+func (s *Session) searchRules(ctx context.Context, owner Owner) ([]*api.ACLBindingRule, error) {
 	rules, _, err := s.acl.BindingRuleList("", reading(ctx))
 	return slices.DeleteFunc(rules, func(rule *api.ACLBindingRule) bool { return !s.owns(owner, ruleHeader(rule)) }), err
 }

@@ -118,19 +118,41 @@ func newSession(cluster string, secret map[string][]byte, lost func(error)) (*Se
 func reading(ctx context.Context) *api.QueryOptions { return new(api.QueryOptions).WithContext(ctx) }
 func writing(ctx context.Context) *api.WriteOptions { return new(api.WriteOptions).WithContext(ctx) }
 
-// settle runs converge unless the wish is known to hold, and returns the owner's ID as it now stands. Converge is
-// told whether the owner is new: without an ID, and never tried in this session.
-func (s *Session) settle(owner Owner, wish digest, converge func(isNew bool) (header, error), secrets ...string) (string, error) {
+// attempt is how an owner's last try in this session stands.
+type attempt int
+
+const (
+	untried attempt = iota
+	settled
+	// unsettled means that it failed, perhaps after a write that took effect, or that drift was seen since.
+	unsettled
+)
+
+// begin counts an owner as unsettled until its try succeeds, and returns how the one before stands.
+func (s *Session) begin(key Key) attempt {
 	s.mutex.Lock()
-	known, tried := s.records[owner.Key]
+	defer s.mutex.Unlock()
+	known, tried := s.records[key]
+	s.records[key] = nil
+	switch {
+	case !tried:
+		return untried
+	case known == nil:
+		return unsettled
+	}
+	return settled
+}
+
+// settle runs converge unless the wish is known to hold, and returns the owner's ID as it now stands.
+func (s *Session) settle(owner Owner, wish digest, converge func(last attempt) (header, error), secrets ...string) (string, error) {
+	s.mutex.Lock()
+	known := s.records[owner.Key]
+	s.mutex.Unlock()
 	if known != nil && known.wish == wish {
-		s.mutex.Unlock()
 		return known.id, nil
 	}
-	s.records[owner.Key] = nil
-	s.mutex.Unlock()
 
-	object, err := converge(!tried && owner.ID == "")
+	object, err := converge(s.begin(owner.Key))
 	if err != nil {
 		err = s.report(err, secrets...)
 		if hasReason(err, ReasonConflict) {
@@ -146,10 +168,7 @@ func (s *Session) settle(owner Owner, wish digest, converge func(isNew bool) (he
 
 // Remove deletes what the owner has in Consul, and nothing that is foreign.
 func (s *Session) Remove(ctx context.Context, owner Owner) error {
-	s.mutex.Lock()
-	s.records[owner.Key] = nil
-	s.mutex.Unlock()
-
+	last := s.begin(owner.Key)
 	var err error
 	switch owner.Kind {
 	case spokev1.AclPolicyKind:
@@ -159,7 +178,7 @@ func (s *Session) Remove(ctx context.Context, owner Owner) error {
 	case spokev1.AuthMethodKind:
 		err = s.removeMethod(ctx, owner)
 	case spokev1.AclBindingKind:
-		err = s.removeRules(ctx, owner)
+		err = s.removeRules(ctx, owner, last)
 	}
 	if err != nil {
 		return s.report(err)
