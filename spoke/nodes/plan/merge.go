@@ -54,10 +54,14 @@ func (p *planner) merge(claims []claim) {
 			}
 		}
 	}
-	for _, keys := range p.before.Owners {
+	for source, keys := range p.before.Owners {
 		for _, k := range keys {
 			if !wanted[k] {
 				k.remove(p.next)
+			}
+			// A frozen part keeps its record too. Otherwise a key that admission strips would go in and out of it forever.
+			if p.Frozen[Part{Source: source, Taints: k.field == fieldTaint}] && !k.on(p.Node) {
+				p.after.Owners[source] = append(p.after.Owners[source], k)
 			}
 		}
 	}

@@ -161,3 +161,14 @@ func TestRecordFormat(t *testing.T) {
 		"registration": {"name": "r", "copied": "5509de12673613d1", "registered": true}
 	}`))
 }
+
+func TestAKeyThatAdmissionStripsCausesNoFurtherWrite(t *testing.T) {
+	for entry, isTaint := range map[string]bool{"label a": false, "taint t:NoSchedule": true} {
+		w := newWorld()
+		w.policy("p", "", "label a", "taint t:NoSchedule")
+		w.settle()
+		w.drop(entry)
+		w.frozen = map[Part]bool{{Source: PolicySource("p"), Taints: isTaint}: true}
+		NewWithT(t).Expect(w.plan().Node).To(Equal(w.node), entry)
+	}
+}
