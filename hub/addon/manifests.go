@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"open-cluster-management.io/addon-framework/pkg/addonfactory"
@@ -49,7 +50,25 @@ func (a *addOn) Manifests(_ context.Context, managed *clusterv1.ManagedCluster, 
 		}
 		objects[i] = object
 	}
-	return objects, nil
+	return slices.Insert(objects, 1, runtime.Object(klusterletRole())), nil
+}
+
+// klusterletRole lets a stock work agent manage the chart's admission policy, which it cannot as installed. The role
+// stays behind, since removing the policy takes it too.
+func klusterletRole() *rbacv1.ClusterRole {
+	return &rbacv1.ClusterRole{
+		TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:        "muster-klusterlet-admission",
+			Labels:      map[string]string{"open-cluster-management.io/aggregate-to-work": "true"},
+			Annotations: map[string]string{addonv1beta1.DeletionOrphanAnnotationKey: ""},
+		},
+		Rules: []rbacv1.PolicyRule{{
+			APIGroups: []string{"admissionregistration.k8s.io"},
+			Resources: []string{"validatingadmissionpolicies", "validatingadmissionpolicybindings"},
+			Verbs:     []string{"get", "list", "watch", "create", "update", "patch", "delete"},
+		}},
+	}
 }
 
 func configure(pod *charts.Pod, config *addonv1beta1.AddOnDeploymentConfigSpec) {
