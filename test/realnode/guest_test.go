@@ -61,6 +61,7 @@ func (g *guest) boot(fleet *harness.Fleet, registry *registry) {
 	writePauseImage(filepath.Join(payload, "pause.tar"), filepath.Join(g.dir, "busybox"))
 	write(filepath.Join(payload, "registries", registry.host, "hosts.toml"), fmt.Appendf(nil, "server = %q\n[host.%[1]q]\n", "http://"+registryInGuest))
 	writeKubeletKubeconfig(spoke, filepath.Join(payload, "kubeconfig"))
+	run("cp", "--sparse=always", filepath.Join(g.dir, "root.img"), s.StatePath("root.img"))
 	run("/sbin/mkfs.ext4", "-q", "-d", payload, s.StatePath("payload.img"), "1G")
 
 	network := "user,id=net,restrict=on,ipv6=off,net=" + guestNetwork
@@ -78,12 +79,20 @@ func (g *guest) boot(fleet *harness.Fleet, registry *registry) {
 		"qemu-system-x86_64", "-accel", "tcg", "-m", "2048", "-nodefaults", "-display", "none",
 		"-kernel", filepath.Join(g.dir, "vmlinuz"), "-append", "console=ttyS0 quiet root=/dev/nvme0n1 rootwait rw init=/init",
 		"-serial", "stdio", "-serial", "unix:" + g.shell + ",server=on,wait=off",
-		"-drive", "if=none,id=root,format=raw,snapshot=on,file=" + filepath.Join(g.dir, "root.img"),
+		"-drive", "if=none,id=root,format=raw,file=" + s.StatePath("root.img"),
 		"-drive", "if=none,id=payload,format=raw,file=" + s.StatePath("payload.img"),
 		"-device", "nvme,serial=1", "-device", "nvme-ns,drive=root,nsid=1", "-device", "nvme-ns,drive=payload,nsid=2",
 		"-netdev", network, "-device", "virtio-net-pci,netdev=net,romfile=",
 	}})).To(Succeed())
 	fleet.Start("scheduler")
+	fleet.Start(guestName)
+}
+
+// powerCycle starts a new QEMU on the same disk, because a guest that resets itself sometimes hangs.
+func (g *guest) powerCycle(fleet *harness.Fleet) {
+	GinkgoHelper()
+	Expect(g.sh("sync")).To(BeEmpty())
+	fleet.Kill(guestName)
 	fleet.Start(guestName)
 }
 

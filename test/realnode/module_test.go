@@ -119,7 +119,7 @@ spec: {clusterSelector: {}, nodeSelector: {}, gate: {modules: [nbd]}}}`)).Error(
 		Eventually(guestNode).Should(And(labelled, Not(gated)))
 		boot, err := node.sh("cat /proc/sys/kernel/random/boot_id")
 		Expect(err).NotTo(HaveOccurred())
-		Expect(node.sh("sync; (sleep 1; reboot -f) &")).To(BeEmpty())
+		node.powerCycle(fleet)
 
 		Eventually(guestNode).WithPolling(100 * time.Millisecond).Should(And(HaveField("Status.NodeInfo.BootID", Not(Equal(boot))), gated, Not(labelled)))
 		Eventually(guestNode).Should(Not(gated))
