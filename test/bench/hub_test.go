@@ -139,29 +139,39 @@ func (b *hubBench) works(ctx context.Context) *metav1.PartialObjectMetadataList 
 
 // awaitWorks times from the start of a job until a watch has shown so many events of one type.
 func (b *hubBench) awaitWorks(ctx context.Context, event watch.EventType, n int, job func()) time.Duration {
-	since := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: b.works(ctx).ResourceVersion}}
-	events, err := b.fleet.Hub.Watch(ctx, workMetadata(), since)
-	Expect(err).NotTo(HaveOccurred())
-	defer events.Stop()
-	left := make(chan int, 1)
-	go func() {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	version, done := b.works(ctx).ResourceVersion, make(chan error, 1)
+	// The server ends a watch that falls behind in a burst.
+	follow := func() error {
+		events, err := b.fleet.Hub.Watch(ctx, workMetadata(), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: version}})
+		if err != nil {
+			return err
+		}
+		defer events.Stop()
 		for seen := range events.ResultChan() {
-			if seen.Type == event {
+			work, ok := seen.Object.(client.Object)
+			if !ok {
+				return fmt.Errorf("watching works: %v", seen.Object)
+			}
+			if version = work.GetResourceVersion(); seen.Type == event {
 				if n--; n == 0 {
 					break
 				}
 			}
 		}
-		left <- n
+		return nil
+	}
+	go func() {
+		var err error
+		for n > 0 && err == nil {
+			err = follow()
+		}
+		done <- err
 	}()
 	return bench.Time(func() {
 		job()
-		select {
-		case n := <-left:
-			Expect(n).To(BeZero(), "the watch ended")
-		case <-time.After(10 * time.Minute):
-			Fail(fmt.Sprintf("too few works were %s", event))
-		}
+		Expect(<-done).To(Succeed())
 	})
 }
 
