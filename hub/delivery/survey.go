@@ -30,6 +30,9 @@ type Surveyor struct {
 	Fleet  *fleet.Registry
 	// Cluster, if set, is the only cluster of interest.
 	Cluster string
+	// SelectionOnly is for a caller that reads no verdict. It spares reading the works, where they do not decide
+	// who is selected.
+	SelectionOnly bool
 	// Sources stand in for the hub's Secrets of the same names.
 	Sources render.Sources
 }
@@ -132,8 +135,10 @@ func (v Surveyor) readWorks(ctx context.Context, objects map[Key]*object) error 
 	}
 	// The server scans every work for each list, so a list for each object would be quadratic.
 	names := map[string][]string{}
-	for key := range objects {
-		names[key.Kind] = append(names[key.Kind], key.Name)
+	for key, o := range objects {
+		if selection := o.intent.selection; !v.SelectionOnly || selection == nil || selection.Placement != nil {
+			names[key.Kind] = append(names[key.Kind], key.Name)
+		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for kindName, names := range names {

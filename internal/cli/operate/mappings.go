@@ -38,11 +38,16 @@ func (h *hub) modules(ctx context.Context, selector string) ([]*delivery.Finding
 	if err != nil {
 		return nil, nil, err
 	}
-	findings, registry, err := h.survey(ctx, "", objects...)
+	surveyor, err := h.surveyor(ctx, "")
 	if err != nil {
 		return nil, nil, err
 	}
-	clusters := slices.DeleteFunc(registry.Clusters(), func(c *fleet.Cluster) bool { return !wanted.Matches(labels.Set(c.Labels)) })
+	surveyor.SelectionOnly = true
+	findings, err := surveyor.Survey(ctx, objects)
+	if err != nil {
+		return nil, nil, err
+	}
+	clusters := slices.DeleteFunc(surveyor.Fleet.Clusters(), func(c *fleet.Cluster) bool { return !wanted.Matches(labels.Set(c.Labels)) })
 	if len(clusters) == 0 && selector != "" {
 		return nil, nil, fmt.Errorf("no cluster matches %q", selector)
 	}
