@@ -80,6 +80,7 @@ var _ = Describe("a module", Ordered, func() {
 		asWindowsSavesIt := "\ufeff---\r\n" + strings.ReplaceAll(example("module"), "\n", "\r\n") + "---\r\n"
 		Expect(musterWith(asWindowsSavesIt, "diff", "-f", "-")).To(exit(1, "2 gain, 0 change", "spoke-1, spoke-2 would gain it", "+ - numdummies=2"))
 		Expect(musterWith(example("module", "regexp", "regex"), "diff", "-f", "-")).To(exit(2, "unknown field", "kernelMappings[0].regex"))
+		Expect(musterWith(example("module", "kind: Managed", "kind: managed"), "diff", "-f", "-")).To(exit(2, `no kind "managedClusterModule"`))
 		Expect(muster("status")).To(exit(0, "2 clusters, 0 objects"))
 	})
 

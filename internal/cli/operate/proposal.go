@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
@@ -105,6 +106,11 @@ func (h *hub) proposeFile(ctx context.Context, p *proposal, reader *documents.Re
 				p.objects = slices.DeleteFunc(p.objects, func(o *unstructured.Unstructured) bool { return keyOf(o) == keyOf(object) })
 				p.objects = append(p.objects, object)
 			}
+		case slices.ContainsFunc(h.kinds, func(k *kind.Kind) bool {
+			return strings.EqualFold(k.GVK.Group, gvk.Group) || strings.EqualFold(k.GVK.Kind, gvk.Kind)
+		}):
+			// Skipping a misspelt hub object would pass for "no difference".
+			err = fmt.Errorf("the hub has no kind %q in %q", gvk.Kind, object.GetAPIVersion())
 		case gvk == corev1.SchemeGroupVersion.WithKind("Secret") && object.GetNamespace() == wire.SystemNamespace:
 			p.sources[object.GetName()], err = secretData(object)
 		default:
