@@ -77,9 +77,10 @@ func (g *guest) boot(fleet *harness.Fleet, registry *registry) {
 		filepath.Join(kubernetes, "kube-scheduler"), "--kubeconfig=" + spoke.Kubeconfig(), "--secure-port=0", "--leader-elect=false",
 	}}, sandbox.Component{Name: guestName, Command: []string{
 		"qemu-system-x86_64", "-accel", "tcg", "-m", "2048", "-nodefaults", "-display", "none",
-		"-kernel", filepath.Join(g.dir, "vmlinuz"), "-append", "console=ttyS0 quiet root=/dev/nvme0n1 rootwait rw init=/init",
+		"-kernel", filepath.Join(g.dir, "vmlinuz"), "-append", "console=ttyS0 quiet root=/dev/nvme0n1 rootwait rw init=/init nvme_core.io_timeout=900",
 		"-serial", "stdio", "-serial", "unix:" + g.shell + ",server=on,wait=off",
-		"-drive", "if=none,id=root,format=raw,file=" + s.StatePath("root.img"),
+		// On a busy host a flush can take so long that the guest gives its disk up.
+		"-drive", "if=none,id=root,format=raw,cache=unsafe,file=" + s.StatePath("root.img"),
 		"-drive", "if=none,id=payload,format=raw,file=" + s.StatePath("payload.img"),
 		"-device", "nvme,serial=1", "-device", "nvme-ns,drive=root,nsid=1", "-device", "nvme-ns,drive=payload,nsid=2",
 		"-netdev", network, "-device", "virtio-net-pci,netdev=net,romfile=",
