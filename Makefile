@@ -31,9 +31,8 @@ build: ## Build the three programs into bin/
 	@echo "==> Building into bin/ (the first build takes a few minutes)"
 	@hack/progress go build -v -ldflags="$(LDFLAGS)" -o bin/ ./cmd/...
 
-# The suites spend much of their time waiting, so three run at once.
 test: build installer ## Run the tests (PACKAGES=./test/nodes for some, GOFLAGS=-race for the race detector)
-	$(GO_TEST) $(TEST_FLAGS) -p=3 -timeout=20m $(PACKAGES)
+	$(GO_TEST) $(TEST_FLAGS) -timeout=20m $(PACKAGES)
 
 test-chaos: build installer ## Edit a fleet at random under FAULTS faults for each of SEEDS
 	CHAOS_FAULTS=$(FAULTS) CHAOS_SEEDS="$(SEEDS)" $(GO_TEST) -C test/chaos $(TEST_FLAGS) -timeout=0 -ginkgo.timeout=24h -ginkgo.v
