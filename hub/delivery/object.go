@@ -67,6 +67,8 @@ type object struct {
 type slot struct {
 	cluster string
 	works   []*Work
+	// lostWork is set from when a work goes until one is seen again.
+	lostWork bool
 
 	selected bool
 	// lapsedAt is when the slot last came to have works without being selected.
@@ -134,7 +136,7 @@ func (o *object) noteWork(work *Work, gone bool) {
 	if !gone {
 		works = append(works, work)
 	}
-	s.works = works
+	s.works, s.lostWork = works, gone
 }
 
 // evaluate brings one cluster's verdict up to date, and returns what should be done there.
@@ -152,7 +154,9 @@ func (o *object) evaluate(name string) (next step, changed bool) {
 		// Works without an object stay: a hub that is half restored looks just like this.
 	case s.selected:
 		s.lapsedAt, s.released = time.Time{}, false
-		next = o.deliver(s, cluster)
+		if next = o.deliver(s, cluster); s.lostWork {
+			next.confirm = o.intent
+		}
 	case len(s.works) > 0:
 		s.admittedAt = time.Time{}
 		next = o.withdraw(s, cluster)
@@ -229,6 +233,8 @@ type step struct {
 	// write is the revision to write, with record for the works.
 	write  *render.Revision
 	record Record
+	// confirm is the intent to check against the server before writing, if the caches cannot be trusted.
+	confirm *intent
 	// unshare is the revision whose Secrets alone the cluster still needs.
 	unshare *render.Revision
 	// annotate lists works whose record alone must change, and clearStatus says that their status goes first.

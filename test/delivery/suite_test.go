@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"testing"
 	"time"
@@ -15,9 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
 	testingclock "k8s.io/utils/clock/testing"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	hubv1 "muster.dev/muster/api/hub/v1alpha1"
@@ -43,7 +46,13 @@ func TestDelivery(t *testing.T) { harness.Run(t, "delivery") }
 var _ = BeforeSuite(func() {
 	fleet = harness.Start(harness.Options{Idle: []string{"hub"}})
 	hub = fleet.Hub
-	controller = fleet.RunHub(func(options *musterhub.Options) { options.Clock = clock })
+	controller = fleet.RunManager(hub, func(ctx context.Context, config *rest.Config, common manager.Options) (manager.Manager, error) {
+		options := musterhub.DefaultOptions()
+		options.Clock = clock
+		config = rest.CopyConfig(config)
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return laggingTransport{next} })
+		return options.NewManager(ctx, config, common)
+	})
 })
 
 // scene is a module and the clusters that it selects, which no other spec shares.
