@@ -67,7 +67,7 @@ type object struct {
 type slot struct {
 	cluster string
 	works   []*Work
-	// lostWork is set from when a work goes until one is seen again.
+	// lostWork is set from when a work is found missing until one is seen again.
 	lostWork bool
 
 	selected bool
@@ -154,6 +154,7 @@ func (o *object) evaluate(name string) (next step, changed bool) {
 		// Works without an object stay: a hub that is half restored looks just like this.
 	case s.selected:
 		s.lapsedAt, s.released = time.Time{}, false
+		s.lostWork = s.lostWork || o.resuming && len(s.works) == 0
 		if next = o.deliver(s, cluster); s.lostWork {
 			next.confirm = o.intent
 		}

@@ -30,6 +30,9 @@ type upkeep struct {
 	stale, compiling bool
 	// unsettled is set when every slot must be evaluated again.
 	unsettled bool
+	// resuming is set while the slots first meet an intent that is not news, because the hub has just taken
+	// the lead or been restored. A work that they lack is then lost, and not merely new.
+	resuming bool
 	// writing counts the slots with requests under way.
 	writing int
 	// forgotten is set once the engine has dropped the object.
@@ -62,6 +65,8 @@ func (e *Engine) syncObject(ctx context.Context, key Key) error {
 		o.mu.Lock()
 		o.stale, o.compiling = o.stale || failure != nil, false
 		if next != nil {
+			advanced := o.intent != nil && o.intent.uid == next.uid && o.intent.generation <= next.generation
+			o.resuming = !advanced && slices.Contains(live.GetFinalizers(), wire.Finalizer)
 			o.enact(next)
 		} else if failure == nil {
 			o.intent, o.reported = nil, nil
@@ -74,6 +79,7 @@ func (e *Engine) syncObject(ctx context.Context, key Key) error {
 	}
 
 	o.mu.Lock()
+	o.resuming = false
 	if o.intent == nil || o.live == nil || o.live.GetUID() != o.intent.uid {
 		o.mu.Unlock()
 		e.forget(o)

@@ -150,7 +150,11 @@ func (c *campaign) restore(ctx context.Context, backup snapshot) {
 			// The restored hub reports as of the snapshot until it hears otherwise.
 			c.round.unsettled[placement{u.name, cluster}] = !slices.Contains(backup.model.clusters(u), cluster)
 		}
-		for _, cluster := range backup.model.clusters(u) {
+		if backup.model.revisions[u.name] == 0 {
+			continue
+		}
+		// A cluster that is labelled again before the object is applied again rightly gets the old revision too.
+		for _, cluster := range spokes {
 			old := backup.model.factsOn(u, cluster)
 			reloaded := u.isModule() && backup.model.revisions[u.name] != c.model.revisions[u.name]
 			for current := range c.model.factsOn(u, cluster) {

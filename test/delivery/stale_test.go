@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	hubv1 "muster.dev/muster/api/hub/v1alpha1"
+	"muster.dev/muster/api/wire"
 )
 
 // clusterEvents holds back, while it is locked, what the hub's watch of ManagedClusters brings.
@@ -34,15 +35,24 @@ func (b laggingBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-var _ = It("does not put back a work that a restore took, on the word of a cache that has not caught up", func() {
-	s := newScene(1).converged()
+var _ = DescribeTable("after a restore, no work is written on the word of a cache that has not caught up", func(before, restore func(*scene)) {
+	s := newScene(1)
+	before(s)
 	clusterEvents.Lock()
 	catchUp := sync.OnceFunc(clusterEvents.Unlock)
 	defer catchUp()
 	s.unlabel(s.Clusters...)
-	Expect(hub.Delete(ctx, s.works()[s.Clusters[0]])).To(Succeed())
+	restore(s)
 	Eventually(s.status).Should(haveProblem(hubv1.StateDegraded, "WriteFailed", 1, "caches are behind"))
 	catchUp()
 	Eventually(s.counts).Should(Equal(hubv1.Counts{}))
 	Expect(s.works()).To(BeEmpty())
-})
+},
+	Entry("when the hub sees the work vanish", func(s *scene) { s.converged() }, func(s *scene) {
+		Expect(hub.Delete(ctx, s.works()[s.Clusters[0]])).To(Succeed())
+	}),
+	Entry("when it first meets an object that was delivered before", func(*scene) { drain() }, func(s *scene) {
+		s.module.Finalizers = []string{wire.Finalizer}
+		s.create()
+	}),
+)
