@@ -12,6 +12,8 @@ FAULTS ?= 70
 SEEDS ?= 1 2 3
 
 export PATH := $(PATH):$(TOOLS)
+# Cached findings carry file paths, so a cache shared with another checkout reports that one's files.
+export GOLANGCI_LINT_CACHE := $(TOOLS)/golangci-lint-cache
 GO_TEST := MUSTER_BIN="$(CURDIR)/bin" go test
 # The suites run programs that the test cache cannot see, and `make lint` does the vetting.
 TEST_FLAGS := -count=1 -vet=off
