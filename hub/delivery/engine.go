@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/go-logr/logr"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,7 +29,8 @@ type Options struct {
 	Workers int
 }
 
-const objectWorkers = 8
+// Objects mostly wait for the server. Slots only compute, and have several workers for the sake of a slow render.
+const objectWorkers, slotWorkers = 16, 4
 
 // Engine runs the delivery path for every kind, on the leader.
 type Engine struct {
@@ -44,7 +46,10 @@ type Engine struct {
 	events recorder.EventRecorder
 
 	objectQueue *queue[Key]
-	slotQueue   *queue[slotKey]
+	// slotQueue has the slots to evaluate, and stepQueue those that call for requests. They are apart so that
+	// status keeps up while writes wait.
+	slotQueue, stepQueue *queue[slotKey]
+	window               *window
 
 	// mu may be taken before an object's lock, and never after.
 	mu      sync.RWMutex
@@ -72,8 +77,11 @@ func Add(mgr manager.Manager, options Options) error {
 		world:   world{fleet: options.Fleet, clock: options.Clock},
 		options: options, kinds: map[string]*kind.Kind{}, log: mgr.GetLogger().WithName("delivery"),
 		cache: mgr.GetCache(), client: direct, works: works, events: mgr.GetEventRecorder("muster-hub"),
-		objectQueue: newQueue[Key]("objects", options.Clock), slotQueue: newQueue[slotKey]("slots", options.Clock),
-		objects: map[Key]*object{},
+		objectQueue: newQueue("objects", workqueue.DefaultQueue[Key](), options.Clock),
+		slotQueue:   newQueue("slots", newTurns(), options.Clock),
+		stepQueue:   newQueue("steps", newTurns(), options.Clock),
+		window:      newWindow(),
+		objects:     map[Key]*object{},
 	}
 	e.dependencies = newDependencies(
 		func(dependent Key, cluster string) { e.slotQueue.Add(slotKey{dependent, cluster}) },
@@ -91,6 +99,7 @@ func (e *Engine) Start(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() {
 		e.objectQueue.ShutDown()
 		e.slotQueue.ShutDown()
+		e.stepQueue.ShutDown()
 	})()
 	if err := e.watch(ctx); err != nil || ctx.Err() != nil {
 		return ignoreIfDone(ctx, err)
@@ -103,8 +112,11 @@ func (e *Engine) Start(ctx context.Context) error {
 	for range objectWorkers {
 		workers.Go(func() { e.objectQueue.work(ctx, e.log, e.syncObject) })
 	}
-	for range e.options.Workers {
+	for range slotWorkers {
 		workers.Go(func() { e.slotQueue.work(ctx, e.log, e.syncSlot) })
+	}
+	for range e.options.Workers {
+		workers.Go(func() { e.stepQueue.work(ctx, e.log, e.takeStep) })
 	}
 	workers.Wait()
 	return nil

@@ -23,11 +23,13 @@ type queue[T comparable] struct {
 	alarms map[T]time.Time
 }
 
-func newQueue[T comparable](name string, clock clock.WithDelayedExecution) *queue[T] {
+func newQueue[T comparable](name string, order workqueue.Queue[T], clock clock.WithDelayedExecution) *queue[T] {
+	ready := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[T]{Name: name, Queue: order})
+	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[T]{Name: name, Queue: ready})
 	return &queue[T]{
 		TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[T](firstRetry, slowestRetry),
-			workqueue.TypedRateLimitingQueueConfig[T]{Name: name}),
+			workqueue.TypedRateLimitingQueueConfig[T]{DelayingQueue: delaying}),
 		clock:  clock,
 		alarms: map[T]time.Time{},
 	}
@@ -73,4 +75,37 @@ func (q *queue[T]) work(ctx context.Context, log logr.Logger, sync func(context.
 		}
 		q.Done(item)
 	}
+}
+
+// turns is the order in which objects take turns, so that one on its way to the whole fleet holds up no other.
+type turns struct {
+	objects  []Key
+	clusters map[Key][]string
+	size     int
+}
+
+func newTurns() *turns { return &turns{clusters: map[Key][]string{}} }
+
+func (t *turns) Touch(slotKey) {}
+
+func (t *turns) Len() int { return t.size }
+
+func (t *turns) Push(key slotKey) {
+	if len(t.clusters[key.Key]) == 0 {
+		t.objects = append(t.objects, key.Key)
+	}
+	t.clusters[key.Key] = append(t.clusters[key.Key], key.cluster)
+	t.size++
+}
+
+func (t *turns) Pop() slotKey {
+	object := t.objects[0]
+	clusters := t.clusters[object]
+	if t.objects = t.objects[1:]; len(clusters) > 1 {
+		t.objects, t.clusters[object] = append(t.objects, object), clusters[1:]
+	} else {
+		delete(t.clusters, object)
+	}
+	t.size--
+	return slotKey{object, clusters[0]}
 }

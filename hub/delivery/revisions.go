@@ -50,9 +50,10 @@ func (r *StoredRevision) Payload() (render.Payload, error) {
 }
 
 // History lists an object's stored revisions, oldest first.
-func History(ctx context.Context, reader client.Reader, key Key) ([]StoredRevision, error) {
+func History(ctx context.Context, reader client.Reader, key Key, options ...client.ListOption) ([]StoredRevision, error) {
 	list := &appsv1.ControllerRevisionList{}
-	if err := reader.List(ctx, list, client.InNamespace(wire.SystemNamespace), client.MatchingLabels(ownerLabels(key))); err != nil {
+	options = append(options, client.InNamespace(wire.SystemNamespace), client.MatchingLabels(ownerLabels(key)))
+	if err := reader.List(ctx, list, options...); err != nil {
 		return nil, err
 	}
 	history := make([]StoredRevision, len(list.Items))
@@ -76,12 +77,28 @@ func (o *object) revisionLabels(id string) labels.Set {
 	return merged(ownerLabels(o.key), map[string]string{revisionLabel: id})
 }
 
+// history takes the word of the server's cache where nobody has just written: a current list waits up to 100 ms
+// for etcd, and a start or a large apply would pay that for every object.
+func (e *Engine) history(ctx context.Context, o *object, live metav1.Object) ([]StoredRevision, error) {
+	o.mu.Lock()
+	firstSight := o.intent == nil
+	o.mu.Unlock()
+	if firstSight {
+		cached, err := History(ctx, e.client, o.key, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+		// The revisions of a new object are a namesake's, which may have been deleted a moment ago.
+		if err != nil || len(cached) == 0 || claimed(live) {
+			return cached, err
+		}
+	}
+	return History(ctx, e.client, o.key)
+}
+
 // storeRevision makes a revision the newest in its object's history, and prunes the oldest.
-func (e *Engine) storeRevision(ctx context.Context, o *object, revision *render.Revision) error {
+func (e *Engine) storeRevision(ctx context.Context, o *object, live metav1.Object, revision *render.Revision) error {
 	if revision == nil {
 		return nil
 	}
-	history, err := History(ctx, e.client, o.key)
+	history, err := e.history(ctx, o, live)
 	if err != nil {
 		return err
 	}

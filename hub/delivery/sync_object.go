@@ -66,7 +66,7 @@ func (e *Engine) syncObject(ctx context.Context, key Key) error {
 		o.stale, o.compiling = o.stale || failure != nil, false
 		if next != nil {
 			advanced := o.intent != nil && o.intent.uid == next.uid && o.intent.generation <= next.generation
-			o.resuming = !advanced && slices.Contains(live.GetFinalizers(), wire.Finalizer)
+			o.resuming = !advanced && claimed(live)
 			o.enact(next)
 		} else if failure == nil {
 			o.intent, o.reported = nil, nil
@@ -109,7 +109,7 @@ func (e *Engine) syncObject(ctx context.Context, key Key) error {
 // for an object whose works are to be left as they are.
 func (e *Engine) prepare(ctx context.Context, o *object, live *unstructured.Unstructured) (*intent, error) {
 	if live.GetDeletionTimestamp() != nil {
-		if !slices.Contains(live.GetFinalizers(), wire.Finalizer) {
+		if !claimed(live) {
 			return nil, nil
 		}
 		// Deleting a CRD deletes its objects, and is no instruction to strip the fleet.
@@ -123,11 +123,11 @@ func (e *Engine) prepare(ctx context.Context, o *object, live *unstructured.Unst
 
 	next := compile(o.kind, live, readSource(ctx, e.cache))
 	stored := make(chan error, 1)
-	go func() { stored <- e.storeRevision(ctx, o, next.revision) }()
+	go func() { stored <- e.storeRevision(ctx, o, live, next.revision) }()
 	err := errors.Join(e.setFinalizer(ctx, live, true), <-stored)
 	switch {
-	case apierrors.IsConflict(err):
-		return nil, err // a newer version is on its way
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		return nil, err // what was read is out of date
 	case err != nil:
 		next.stall = asProblem(err, "NotStored")
 	}
@@ -173,21 +173,6 @@ func (o *object) candidates() []string {
 	return sets.List(names)
 }
 
-// settle evaluates clusters here and now, so that the next status covers them, and queues their writes.
-func (e *Engine) settle(o *object, clusters []string) (changed bool) {
-	for _, cluster := range clusters {
-		o.mu.Lock()
-		next, differs := o.evaluate(cluster)
-		o.mu.Unlock()
-		changed = changed || differs
-		if !next.idle() {
-			e.slotQueue.Add(slotKey{o.key, cluster})
-		}
-		e.slotQueue.addAt(slotKey{o.key, cluster}, next.until)
-	}
-	return changed
-}
-
 // finalize lets a deleted object go. It asks the server, since the watch may not yet show a work just created.
 func (e *Engine) finalize(ctx context.Context, o *object, live *unstructured.Unstructured) error {
 	owned := ownerLabels(o.key)
@@ -211,12 +196,15 @@ func ownerLabels(key Key) labels.Set {
 	return labels.Set{wire.KindLabel: key.Kind, wire.NameLabel: key.Name}
 }
 
+// claimed reports whether an object has the hub's finalizer, without which no work is written for it.
+func claimed(live metav1.Object) bool { return slices.Contains(live.GetFinalizers(), wire.Finalizer) }
+
 func (e *Engine) setFinalizer(ctx context.Context, live *unstructured.Unstructured, present bool) error {
-	finalizers := live.GetFinalizers()
-	if slices.Contains(finalizers, wire.Finalizer) == present {
+	if claimed(live) == present {
 		return nil
 	}
-	if finalizers = slices.DeleteFunc(finalizers, func(name string) bool { return name == wire.Finalizer }); present {
+	finalizers := slices.DeleteFunc(live.GetFinalizers(), func(name string) bool { return name == wire.Finalizer })
+	if present {
 		finalizers = append(finalizers, wire.Finalizer)
 	}
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"finalizers": finalizers, "resourceVersion": live.GetResourceVersion()}})

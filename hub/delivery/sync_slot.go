@@ -16,11 +16,36 @@ const (
 	quietRetries = 5
 )
 
-// syncSlot takes one step for one object on one cluster.
-func (e *Engine) syncSlot(ctx context.Context, key slotKey) error {
+func (e *Engine) syncSlot(_ context.Context, key slotKey) error {
+	if o := e.object(key.Key); o != nil && e.settle(o, []string{key.cluster}) {
+		e.objectQueue.AddAfter(key.Key, gatherDelay)
+	}
+	return nil
+}
+
+// settle evaluates clusters here and now, so that the next status covers them, and queues their steps.
+func (e *Engine) settle(o *object, clusters []string) (changed bool) {
+	for _, cluster := range clusters {
+		o.mu.Lock()
+		next, differs := o.evaluate(cluster)
+		changed = changed || differs || len(o.slots) == 0
+		o.mu.Unlock()
+		if !next.idle() {
+			e.stepQueue.Add(slotKey{o.key, cluster})
+		}
+		e.slotQueue.addAt(slotKey{o.key, cluster}, next.until)
+	}
+	return changed
+}
+
+// takeStep evaluates the slot afresh, since it may have waited long for its turn.
+func (e *Engine) takeStep(ctx context.Context, key slotKey) error {
 	o := e.object(key.Key)
 	if o == nil {
 		return nil
+	}
+	if err := e.window.enter(ctx, key); err != nil {
+		return err
 	}
 	o.mu.Lock()
 	next, changed := o.evaluate(key.cluster)
@@ -36,10 +61,14 @@ func (e *Engine) syncSlot(ctx context.Context, key slotKey) error {
 	}
 	e.slotQueue.addAt(key, next.until)
 	if next.idle() {
+		e.window.leave(key)
 		return nil
 	}
 
 	err := e.take(ctx, o, key, next, works)
+	if err != nil || next.write == nil && len(next.remove) == 0 {
+		e.window.leave(key) // no event is sure to come
+	}
 	if apierrors.IsConflict(err) {
 		err = nil // the watch has a newer version of the work, and will bring the slot back
 	}
@@ -47,7 +76,7 @@ func (e *Engine) syncSlot(ctx context.Context, key slotKey) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.writing--
-	if s := o.slots[key.cluster]; s != nil && err != nil && e.slotQueue.NumRequeues(key) >= quietRetries {
+	if s := o.slots[key.cluster]; s != nil && err != nil && e.stepQueue.NumRequeues(key) >= quietRetries {
 		s.trouble = err
 		_, changed = o.evaluate(key.cluster)
 	} else {

@@ -113,7 +113,7 @@ func (e *Engine) onObject(live *unstructured.Unstructured, gone bool) {
 			e.dependencies.forgetReady(key)
 			o.stale = true
 		} else if before.GetAnnotations()[wire.RetryAnnotation] != live.GetAnnotations()[wire.RetryAnnotation] ||
-			slices.Contains(before.GetFinalizers(), wire.Finalizer) && !slices.Contains(live.GetFinalizers(), wire.Finalizer) {
+			claimed(before) && !claimed(live) {
 			o.stale = true
 		}
 	})
@@ -125,7 +125,9 @@ func (e *Engine) onWork(work *Work, gone bool) {
 		return
 	}
 	e.edit(work.Owner, func(o *object) { o.noteWork(work, gone) })
-	e.slotQueue.Add(slotKey{work.Owner, work.Cluster})
+	key := slotKey{work.Owner, work.Cluster}
+	e.window.leave(key)
+	e.slotQueue.Add(key)
 }
 
 func (e *Engine) onCluster(name string) {

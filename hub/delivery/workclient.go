@@ -60,7 +60,10 @@ type workSpec struct {
 // workClient never decodes the answer to a write: the watch brings the same object.
 type workClient struct{ rest rest.Interface }
 
-const workResource = "manifestworks"
+const (
+	workResource = "manifestworks"
+	shortAnswer  = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+)
 
 var workAPI = schema.GroupVersion(workv1.GroupVersion)
 
@@ -119,5 +122,5 @@ func send(ctx context.Context, request *rest.Request, body any) error {
 	if err != nil {
 		return err
 	}
-	return request.Resource(workResource).Body(encoded).Do(ctx).Error()
+	return request.Resource(workResource).SetHeader("Accept", shortAnswer).Body(encoded).Do(ctx).Error()
 }

@@ -1,11 +1,6 @@
 package delivery_test
 
 import (
-	"io"
-	"net/http"
-	"strings"
-	"sync"
-
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
@@ -13,34 +8,10 @@ import (
 	"muster.dev/muster/api/wire"
 )
 
-// clusterEvents holds back, while it is locked, what the hub's watch of ManagedClusters brings.
-var clusterEvents sync.RWMutex
-
-type laggingTransport struct{ http.RoundTripper }
-
-func (t laggingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.RoundTripper.RoundTrip(request)
-	if err == nil && strings.HasSuffix(request.URL.Path, "/managedclusters") && request.URL.Query().Has("watch") {
-		response.Body = laggingBody{response.Body}
-	}
-	return response, err
-}
-
-type laggingBody struct{ io.ReadCloser }
-
-func (b laggingBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	clusterEvents.RLock()
-	defer clusterEvents.RUnlock()
-	return n, err
-}
-
 var _ = DescribeTable("after a restore, no work is written on the word of a cache that has not caught up", func(before, restore func(*scene)) {
 	s := newScene(1)
 	before(s)
-	clusterEvents.Lock()
-	catchUp := sync.OnceFunc(clusterEvents.Unlock)
-	defer catchUp()
+	catchUp := holdEvents("managedclusters")
 	s.unlabel(s.Clusters...)
 	restore(s)
 	Eventually(s.status).Should(haveProblem(hubv1.StateDegraded, "WriteFailed", 1, "caches are behind"))

@@ -50,7 +50,7 @@ var _ = BeforeSuite(func() {
 		options := musterhub.DefaultOptions()
 		options.Clock = clock
 		config = rest.CopyConfig(config)
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return laggingTransport{next} })
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return link{next} })
 		return options.NewManager(ctx, config, common)
 	})
 })
