@@ -144,11 +144,15 @@ func startSimulatedFleet(ctx context.Context, clusters int) *simulatedFleet {
 	f.beat = func() {
 		for share := range slices.Chunk(f.Clusters, 100) {
 			agents.Go(func() {
+				var pulses []func(context.Context) error
+				for _, cluster := range share {
+					pulses = append(pulses, f.Pulse(cluster, 4*heartbeat.DefaultInterval))
+				}
 				pace := time.NewTicker(heartbeat.DefaultInterval / time.Duration(len(share)))
 				defer pace.Stop()
 				for i := 0; running.Err() == nil; i++ {
 					<-pace.C
-					_ = f.Beat(running, share[i%len(share)], 4*heartbeat.DefaultInterval, puppet.Running(puppet.Kernel)) // a lost beat shows as Offline
+					_ = pulses[i%len(pulses)](running) // a lost beat shows as Offline
 				}
 			})
 		}

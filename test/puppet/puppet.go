@@ -86,6 +86,23 @@ func Running(kernels ...string) (report wire.Report) {
 	return report
 }
 
+// Pulse returns a function that renews a cluster's Lease with the one request that an agent makes for it.
+func (g *Group) Pulse(cluster string, lasts time.Duration) func(context.Context) error {
+	var version string
+	return func(ctx context.Context) (err error) {
+		next := lease(cluster, lasts, Running(Kernel))
+		if next.ResourceVersion = version; version == "" {
+			err = g.Hub.Patch(ctx, next, client.Merge)
+		} else {
+			err = g.Hub.Update(ctx, next)
+		}
+		if version = next.ResourceVersion; err != nil {
+			version = ""
+		}
+		return err
+	}
+}
+
 func lease(cluster string, lasts time.Duration, report wire.Report) *coordinationv1.Lease {
 	encoded, _ := json.Marshal(report)
 	return &coordinationv1.Lease{
