@@ -17,23 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// The limits of what is read.
-const (
-	// MaxBytes bounds all the text that one Reader takes, after gzip and YAML's aliases are expanded.
-	MaxBytes = 32 << 20
-	// MaxDepth bounds how deeply values nest.
-	MaxDepth = 200
-	// MaxDelimiters bounds the characters , : - ? [ { in one document. Nearly every value needs one, so this
-	// bounds the parser's memory before it is spent. A value that an alias repeats counts as one more.
-	MaxDelimiters = 1_000_000
-)
-
-var (
-	errTooLarge = fmt.Errorf("the manifests are larger than %d MiB once expanded", MaxBytes>>20)
-	errTooDeep  = fmt.Errorf("values nest more than %d deep", MaxDepth)
-	errTooDense = fmt.Errorf("more than %d values; split it into several documents", MaxDelimiters)
-)
-
 // Document is one object, which has an apiVersion and a kind.
 type Document struct {
 	Object *unstructured.Unstructured
@@ -43,8 +26,11 @@ type Document struct {
 
 // Reader reads any number of texts under one limit of size. The zero value is ready for use.
 type Reader struct {
-	spent int
+	bytes, values int
 }
+
+// Bytes is the size of the text that has been read so far, once expanded.
+func (r *Reader) Bytes() int { return r.bytes }
 
 // Read yields the objects of one text in order, and stops after an error. It skips empty documents and flattens
 // Lists. The text is UTF-8, or UTF-16 with a byte order mark, and may be compressed with gzip.
@@ -55,36 +41,28 @@ func (r *Reader) Read(input io.Reader) iter.Seq2[Document, error] {
 			yield(Document{}, err)
 			return
 		}
-		next := r.yamlValues(text)
-		if isJSON(text) {
-			next = jsonValues(text)
-		}
-		for number := 1; ; number++ {
-			value, err := next()
-			if errors.Is(err, io.EOF) {
-				return
+		number := 0
+		for section := range sections(text) {
+			next := jsonValues(section.body())
+			if next == nil {
+				next = r.yamlValues(section)
 			}
-			position := fmt.Sprintf("document %d", number)
-			if err != nil {
-				yield(Document{}, fmt.Errorf("%s: %w", position, err))
-				return
-			}
-			if !flatten(value, position, yield) {
-				return
+			for value, err := next(); !errors.Is(err, io.EOF); value, err = next() {
+				number++
+				if err != nil {
+					yield(Document{}, fmt.Errorf("%s: %w", position{number}, err))
+					return
+				}
+				if !flatten(value, position{number}, yield) {
+					return
+				}
 			}
 		}
 	}
-}
-
-func (r *Reader) spend(bytes int) error {
-	if r.spent += bytes; r.spent > MaxBytes {
-		return errTooLarge
-	}
-	return nil
 }
 
 func (r *Reader) text(input io.Reader) ([]byte, error) {
-	room := int64(MaxBytes-r.spent) + 1
+	room := int64(MaxBytes-r.bytes) + 1
 	data, err := io.ReadAll(io.LimitReader(input, room))
 	if err != nil {
 		return nil, err
@@ -98,7 +76,7 @@ func (r *Reader) text(input io.Reader) ([]byte, error) {
 			return nil, fmt.Errorf("decompressing: %w", err)
 		}
 	}
-	if err := r.spend(len(data)); err != nil {
+	if err := r.spend(len(data), countValues(data)); err != nil {
 		return nil, err
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
@@ -109,10 +87,22 @@ func (r *Reader) text(input io.Reader) ([]byte, error) {
 	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
 }
 
+// position is a document's number, and then an index in each list on the way to a value.
+type position []int
+
+func (p position) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "document %d", p[0])
+	for _, index := range p[1:] {
+		fmt.Fprintf(&text, ", items[%d]", index)
+	}
+	return text.String()
+}
+
 // flatten yields the objects in a document's value, and reports whether to go on.
-func flatten(value any, position string, yield func(Document, error) bool) bool {
+func flatten(value any, at position, yield func(Document, error) bool) bool {
 	fail := func(problem string) bool {
-		yield(Document{}, fmt.Errorf("%s: %s", position, problem))
+		yield(Document{}, fmt.Errorf("%s: %s", at, problem))
 		return false
 	}
 	var items []any
@@ -129,10 +119,14 @@ func flatten(value any, position string, yield func(Document, error) bool) bool 
 		case object.GetAPIVersion() == "":
 			return fail("apiVersion is missing")
 		case !isList(object):
-			return yield(Document{Object: object, Position: position}, nil)
+			return yield(Document{Object: object, Position: at.String()}, nil)
 		default:
+			listed, found := value["items"]
+			if !found { // a misspelt field must not pass for an empty list
+				return fail("items is missing")
+			}
 			var ok bool
-			if items, ok = value["items"].([]any); !ok && value["items"] != nil {
+			if items, ok = listed.([]any); !ok && listed != nil {
 				return fail("items is not a list")
 			}
 			inheritType(items, object)
@@ -140,8 +134,11 @@ func flatten(value any, position string, yield func(Document, error) bool) bool 
 	default:
 		return fail("not a Kubernetes object")
 	}
+	if len(items) > 0 {
+		at = append(at, 0)
+	}
 	for i, item := range items {
-		if !flatten(item, fmt.Sprintf("%s, items[%d]", position, i), yield) {
+		if at[len(at)-1] = i; !flatten(item, at, yield) {
 			return false
 		}
 	}
@@ -162,12 +159,4 @@ func inheritType(items []any, list *unstructured.Unstructured) {
 			fields["apiVersion"], fields["kind"] = list.GetAPIVersion(), kind
 		}
 	}
-}
-
-func countDelimiters(text []byte) int {
-	count := 0
-	for _, delimiter := range []byte(",:-?[{") {
-		count += bytes.Count(text, []byte{delimiter})
-	}
-	return count
 }

@@ -64,6 +64,9 @@ func forms() map[string]string {
 		"gzip":                   zipped(clean),
 		"gzip of UTF-16":         zipped(utf16(unicode.LittleEndian, crlf)),
 		"empty documents":        "---\n# Source: a\n---\n---\nnull\n---\n{}\n--- # b\n" + clean + "...\n---\n",
+		"a directive":            "%YAML 1.1\n---\n" + first + "...\n%YAML 1.1\n---\n" + second,
+		"old Mac line ends":      strings.ReplaceAll(clean, "\n", "\r"),
+		"JSON with a comment":    firstJSON + " # a\n--- " + secondJSON,
 		"no last newline":        strings.TrimSpace(clean),
 		"JSON in a row":          firstJSON + secondJSON,
 		"JSON with BOM and tabs": "\ufeff\t" + firstJSON + "\r\n\t" + secondJSON,
@@ -107,25 +110,31 @@ func TestAKindThatEndsInListIsAnObject(t *testing.T) {
 
 func TestErrorsSayWhereAndQuoteNothing(t *testing.T) {
 	for text, want := range map[string]string{
-		header + "a:\n\tb: hunter2":                    "document 1: line 4: found character that cannot start any token; line 4 is indented with a tab",
-		"a:\u00a0hunter2\n" + header:                   "document 1: line 2: mapping values are not allowed in this context; line 1 has a no-break space",
-		"```yaml\n" + header:                           "document 1: found character that cannot start any token; line 1 is a Markdown fence",
-		"hunter2":                                      "document 1: not a Kubernetes object",
-		"password: hunter2":                            "document 1: kind is missing",
-		second + "---\nkind: hunter2":                  "document 2: apiVersion is missing",
-		second + "---\na: hunter2: b":                  "document 2: line 5: mapping values are not allowed in this context",
-		header + "a: *hunter2":                         "document 1: an alias has no anchor; quote a value that starts with *",
-		header + "a: !!int hunter2":                    "document 1: line 3: a value does not fit its tag",
-		header + "a: {{ hunter2 }}":                    "document 1: line 3: a key is not text; is this a template that was not rendered?",
-		header + "<<: hunter2":                         "document 1: line 3: << needs a mapping or a list of mappings",
-		header + "a: .inf":                             "document 1: line 3: a number is not finite",
-		header + "a: &hunter2 [*hunter2]":              "document 1: line 3: values nest more than 200 deep",
-		header + "a: hunter2\xe9":                      "not text in UTF-8, or in UTF-16 with a byte order mark",
-		second + second:                                "document 1: line 5: kind is given twice; put --- between objects",
-		`{"a": 2e999}`:                                 "document 1: a number is out of range",
-		"{apiVersion: v1, kind: List, items: hunter2}": "document 1: items is not a list",
-		"[" + secondJSON + `, "hunter2"]`:              "document 1, items[1]: not a Kubernetes object",
-		zipped(clean)[:40]:                             "decompressing: unexpected EOF",
+		header + "a:\n\tb: hunter2":                      "document 1: line 4: found character that cannot start any token; line 4 is indented with a tab",
+		"a:\u00a0hunter2\n" + header:                     "document 1: line 2: mapping values are not allowed in this context; line 1 has a no-break space",
+		"```yaml\n" + header:                             "document 1: found character that cannot start any token; line 1 is a Markdown fence",
+		"hunter2":                                        "document 1: not a Kubernetes object",
+		"password: hunter2":                              "document 1: kind is missing",
+		second + "---\nkind: hunter2":                    "document 2: apiVersion is missing",
+		second + "---\na: hunter2: b":                    "document 2: line 5: mapping values are not allowed in this context",
+		header + "a: *hunter2":                           "document 1: an alias has no anchor; quote a value that starts with *",
+		header + "a: !!int hunter2":                      "document 1: line 3: a value does not fit its tag",
+		header + "a: {{ hunter2 }}":                      "document 1: line 3: a key is not text; is this a template that was not rendered?",
+		header + "<<: hunter2":                           "document 1: line 3: << needs a mapping or a list of mappings",
+		second + "---\n" + header + "a:\n\tb: 1":         "document 2: line 8: found character that cannot start any token; line 8 is indented with a tab",
+		second + "---\n" + header + "a: .nan":            "document 2: line 7: a number is not finite",
+		second + "--- `hunter2":                          "document 2: line 4: found character that cannot start any token",
+		second + "a: &a 1\n---\nb: *a":                   "document 2: an alias has no anchor; quote a value that starts with *",
+		"{apiVersion: v1, kind: List, Items: [hunter2]}": "document 1: items is missing",
+		"[[{}], [{}, [1]]]":                              "document 1, items[1], items[1], items[0]: not a Kubernetes object",
+		header + "a: .inf":                               "document 1: line 3: a number is not finite",
+		header + "a: &hunter2 [*hunter2]":                "document 1: line 3: values nest more than 200 deep",
+		header + "a: hunter2\xe9":                        "not text in UTF-8, or in UTF-16 with a byte order mark",
+		second + second:                                  "document 1: line 5: kind is given twice; put --- between objects",
+		`{"a": 2e999}`:                                   "document 1: a number is out of range",
+		"{apiVersion: v1, kind: List, items: hunter2}":   "document 1: items is not a list",
+		"[" + secondJSON + `, "hunter2"]`:                "document 1, items[1]: not a Kubernetes object",
+		zipped(clean)[:40]:                               "decompressing: unexpected EOF",
 	} {
 		t.Run(want, func(t *testing.T) {
 			NewWithT(t).Expect(read(&Reader{}, text)).Error().To(MatchError(want))
@@ -139,16 +148,32 @@ func TestLimitsBoundMemory(t *testing.T) {
 		laughs += fmt.Sprintf("l%d: &l%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*l%d,", i-1), 9))
 	}
 	megabyte := strings.Repeat("QUJD", 1<<18)
-	for name, test := range map[string]struct{ text, want string }{
-		"aliases of aliases":     {laughs, "aliases expand to more than"},
-		"aliases of a long text": {header + "a: &a " + megabyte + "\nb: [" + strings.Repeat("*a,", 1e4) + "]", "larger than 32 MiB"},
-		"aliases of binary":      {header + "a: &a !!binary " + megabyte + "\nb: [" + strings.Repeat("*a,", 1e4) + "]", "larger than 32 MiB"},
-		"gzip":                   {strings.Repeat(zipped(megabyte), 1000), "larger than 32 MiB"},
-		"dense YAML":             {"[" + strings.Repeat("a,", 1e7) + "]", "more than 1000000 values"},
-		"dense JSON":             {"[" + strings.Repeat("{},", 5e6) + "{}]", "more than 1000000 values"},
-		"deep YAML":              {header + "a: " + strings.Repeat("[", 300) + strings.Repeat("]", 300), "more than 200 deep"},
-		"deep JSON":              {strings.Repeat("[", 300) + strings.Repeat("]", 300), "more than 200 deep"},
-		"bottomless":             {strings.Repeat("[", 1e5), "exceeded max depth"},
+	tags := "%TAG ! " + megabyte + "\n---\n[" + strings.Repeat("!a a,", 1e3) + "]"
+	nulls := "[&a [" + strings.Repeat("~,", 1e3) + "]," + strings.Repeat("*a,", 900) + "]\n---\n"
+	var keys strings.Builder
+	for i := range 20_000 {
+		fmt.Fprintf(&keys, "k%d,", i)
+	}
+	for name, test := range map[string]struct {
+		text, want string
+		mebibytes  uint64
+	}{
+		"aliases of aliases":     {laughs, "expand to more than", 40},
+		"aliases of a long text": {header + "a: &a " + megabyte + "\nb: [" + strings.Repeat("*a,", 1e4) + "]", "larger than 32 MiB", 30},
+		"aliases of binary":      {header + "a: &a !!binary " + megabyte + "\nb: [" + strings.Repeat("*a,", 1e4) + "]", "larger than 32 MiB", 100},
+		"aliases in each part":   {strings.Repeat(nulls, 100), "values in all", 80},
+		"merges of merges":       {strings.Repeat("{<<: ", 150) + "{" + keys.String() + strings.Repeat("}", 151), "expand to more than", 200},
+		"a long tag":             {tags, "%TAG is not supported", 10},
+		"a long tag after a CR":  {"#\r" + tags, "%TAG is not supported", 10},
+		"comments":               {"a:\n" + strings.Repeat("#\n\n", 2e6), "more than 1000000 values", 40},
+		"empty documents":        {strings.Repeat("---\n", 2e6), "values in all", 30},
+		"gzip":                   {strings.Repeat(zipped(megabyte), 1000), "larger than 32 MiB", 100},
+		"dense YAML":             {"[" + strings.Repeat("a,", 2e6) + "]", "more than 1000000 values", 30},
+		"dense JSON":             {"[" + strings.Repeat("{},", 1e6) + "{}]", "more than 1000000 values", 30},
+		"many items, deep down":  {strings.Repeat("[", 190) + strings.Repeat("null,", 1e5) + "1" + strings.Repeat("]", 190), "not a Kubernetes object", 20},
+		"deep YAML":              {header + "a: " + strings.Repeat("[", 300) + strings.Repeat("]", 300), "more than 200 deep", 1},
+		"deep JSON":              {strings.Repeat("[", 300) + strings.Repeat("]", 300), "more than 200 deep", 1},
+		"bottomless":             {strings.Repeat("[", 1e5), "exceeded max depth", 20},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
@@ -156,8 +181,21 @@ func TestLimitsBoundMemory(t *testing.T) {
 			runtime.ReadMemStats(&before)
 			g.Expect(read(&Reader{}, test.text)).Error().To(MatchError(ContainSubstring(test.want)))
 			runtime.ReadMemStats(&after)
-			g.Expect(after.TotalAlloc-before.TotalAlloc).To(BeNumerically("<", 512<<20), "bytes allocated in all")
+			g.Expect((after.TotalAlloc-before.TotalAlloc)>>20).To(BeNumerically("<=", 2*test.mebibytes), "MiB allocated in all, with room for the race detector")
 		})
+	}
+}
+
+func TestOnlyDenseDocumentsTakeTurns(t *testing.T) {
+	g := NewWithT(t)
+	for values, waits := range map[int]bool{denseValues: false, denseValues + 1: true} {
+		g.Expect(parseWithin(values, func() (any, error) {
+			if !denseTurn.TryLock() {
+				return true, nil
+			}
+			denseTurn.Unlock()
+			return false, nil
+		})).To(Equal(waits))
 	}
 }
 
@@ -182,5 +220,6 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		g.Expect(read(&Reader{}, strings.Join(objects, "\n"))).To(HaveLen(len(objects)))
+		g.Expect(read(&Reader{}, strings.Join(objects, "\n---\n"))).To(HaveLen(len(objects)))
 	})
 }
