@@ -20,10 +20,9 @@ func (c *compiled) bundle(objects []*object) (*kind.Bundle, error) {
 			return nil, fmt.Errorf("%s is given twice: in %s, and in %s", o.identity, first.origin, o.origin)
 		}
 		byIdentity[o.identity] = o
-		bytes += len(o.json)
+		bytes += o.bytes()
 		if o.secret != nil {
 			bundle.Secrets[o.secret.name] = o.secret.data
-			bytes += o.secret.bytes
 		}
 	}
 	if bytes > MaxBytes {

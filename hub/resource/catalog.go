@@ -60,11 +60,11 @@ func (c catalog) learn(object *unstructured.Unstructured) {
 }
 
 func (c catalog) lookUp(kind metav1.GroupKind) apiResource {
-	if defined, found := c[kind]; found {
+	builtIn := builtInKinds().Has(kind)
+	if defined, found := c[kind]; found && !builtIn {
 		return defined
 	}
 	guess, _ := meta.UnsafeGuessKindToResource(schema.GroupKind(kind).WithVersion(""))
-	builtIn := builtInKinds().Has(kind)
 	return apiResource{plural: guess.Resource, known: builtIn, clusterScoped: builtIn && clusterScopedKinds.Has(kind.Kind)}
 }
 

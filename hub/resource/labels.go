@@ -53,6 +53,13 @@ func injectLabels(object *unstructured.Unstructured, labels map[string]string) e
 			targets = append(targets, found)
 		}
 	}
+	bytes := len(`"metadata":{"labels":{}}`)
+	for key, value := range labels {
+		bytes += len(key) + len(value) + len(`"":"",`)
+	}
+	if len(targets)*bytes > maxWorkBytes {
+		return fmt.Errorf("cannot inject labels: on this %s they alone would fill a work", object.GetKind())
+	}
 	for _, target := range targets {
 		existing := child(child(target, "metadata"), "labels")
 		if existing == nil {

@@ -5,9 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/lru"
 
 	hubv1 "muster.dev/muster/api/hub/v1alpha1"
 	"muster.dev/muster/api/wire"
@@ -54,6 +55,7 @@ type compiled struct {
 	// fixed are the objects that are the same everywhere, and templates those that use variables.
 	fixed       []*object
 	templates   []template
+	variables   variables
 	catalog     catalog
 	canonical   func(metav1.GroupKind) metav1.GroupKind
 	annotations map[string]string
@@ -65,28 +67,16 @@ func compile(input kind.Input) (kind.Renderer, error) {
 	if err := checkInjectLabels(spec); err != nil {
 		return nil, err
 	}
-	templates, catalog, err := load(spec, input.Sources)
+	annotations, err := workAnnotations(spec)
 	if err != nil {
 		return nil, err
 	}
-	if len(templates) == 0 && !spec.AllowEmpty {
-		return nil, errors.New("the bundle has no objects; set spec.allowEmpty to remove all that was delivered")
+	c := &compiled{
+		name: resource.Name, annotations: annotations, canonical: wire.Equivalences(spec.Equivalences).Canonical(),
+		catalog: catalog{}, variables: variables{labels: sets.New[string]()},
 	}
-	c := &compiled{name: resource.Name, catalog: catalog, canonical: wire.Equivalences(spec.Equivalences).Canonical()}
-	if c.annotations, err = workAnnotations(spec); err != nil {
+	if err := c.load(spec, input.Sources); err != nil {
 		return nil, err
-	}
-	var used variables
-	for _, template := range templates {
-		if spec.SubstituteVariables && used.collect(template.json) {
-			c.templates = append(c.templates, template)
-			continue
-		}
-		object, err := c.finish(template, nil)
-		if err != nil {
-			return nil, err
-		}
-		c.fixed = append(c.fixed, object)
 	}
 	// What is wrong with the fixed objects is wrong on every cluster, so it stalls the object.
 	bundle, err := c.bundle(c.fixed)
@@ -96,10 +86,10 @@ func compile(input kind.Input) (kind.Renderer, error) {
 	if len(c.templates) == 0 {
 		return kind.Always(bundle), nil
 	}
-	if used.clusterName {
+	if c.variables.clusterName {
 		return c.render, nil
 	}
-	return c.renderByLabels(&used), nil
+	return c.renderByLabels(), nil
 }
 
 func workAnnotations(spec *hubv1.ManagedResourceSpec) (map[string]string, error) {
@@ -120,7 +110,7 @@ func workAnnotations(spec *hubv1.ManagedResourceSpec) (map[string]string, error)
 func (c *compiled) render(cluster *fleet.Cluster) (*kind.Bundle, error) {
 	objects := append(make([]*object, 0, len(c.fixed)+len(c.templates)), c.fixed...)
 	for _, template := range c.templates {
-		object, err := c.finish(template, cluster)
+		object, err := c.instantiate(template, cluster)
 		if errors.Is(err, errMissingLabel) {
 			return nil, kind.Degraded("MissingLabel", "%v", err)
 		}
@@ -136,13 +126,24 @@ func (c *compiled) render(cluster *fleet.Cluster) (*kind.Bundle, error) {
 	return bundle, nil
 }
 
-// renderByLabels renders once for all clusters that agree on the labels in use.
-func (c *compiled) renderByLabels(used *variables) kind.Renderer {
-	var renderings sync.Map
+// renderByLabels renders once for all clusters that agree on the labels in use. A label may differ on every
+// cluster, so it keeps only as many renderings as take about the memory of one full bundle.
+func (c *compiled) renderByLabels() kind.Renderer {
+	const bytesPerManifest = 100
+	bytes := bytesPerManifest * (len(c.fixed) + len(c.templates))
+	for _, template := range c.templates {
+		bytes += len(template.json)
+	}
+	renderings := lru.New(1 + MaxBytes/bytes)
 	return func(cluster *fleet.Cluster) (*kind.Bundle, error) {
-		once, _ := renderings.LoadOrStore(used.labelValues(cluster), sync.OnceValues(func() (*kind.Bundle, error) {
-			return c.render(cluster)
-		}))
-		return once.(func() (*kind.Bundle, error))()
+		key := c.variables.labelValues(cluster)
+		if bundle, found := renderings.Get(key); found {
+			return bundle.(*kind.Bundle), nil
+		}
+		bundle, err := c.render(cluster)
+		if err == nil {
+			renderings.Add(key, bundle)
+		}
+		return bundle, err
 	}
 }

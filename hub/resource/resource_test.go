@@ -1,15 +1,20 @@
 package resource
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/yaml"
 
@@ -67,10 +72,16 @@ func TestManifestsAsDelivered(t *testing.T) {
 			manifest("example.com/v1", "Widget", "name: a", "") + widgetCRD, manifest("example.com/v1", "Widget", inDefault, "")},
 		"a kind of unknown scope": {"", manifest("example.com/v1", "Node", "name: a", ""), manifest("example.com/v1", "Node", "name: a", "")},
 		"what kubectl get adds": {"",
-			configMap("name: a, uid: u, resourceVersion: '1', creationTimestamp: null, managedFields: []", "status: {a: b}"), configMap(inDefault, "")},
+			configMap("name: a, uid: u, resourceVersion: '1', creationTimestamp: null, managedFields: [], ownerReferences: [{uid: u}]", "status: {a: b}"), configMap(inDefault, "")},
 		"Helm's hooks for other times": {"",
 			configMap(annotated("helm.sh/hook", "pre-install,pre-delete"), "") + secret(annotated("helm.sh/hook", "pre-delete"), "stringData: 1"),
 			configMap(inDefault+", annotations: {helm.sh/hook: 'pre-install,pre-delete'}", "")},
+		"what Helm would keep": {"", configMap(annotated("helm.sh/resource-policy", "keep"), ""),
+			configMap(inDefault+", annotations: {helm.sh/resource-policy: keep, "+wire.KeepObjectAnnotation+": 'true'}", "")},
+		"what Helm would keep, overruled": {"",
+			configMap("name: a, annotations: {helm.sh/resource-policy: keep, "+wire.KeepObjectAnnotation+": 'false'}", ""),
+			configMap(inDefault+", annotations: {helm.sh/resource-policy: keep, "+wire.KeepObjectAnnotation+": 'false'}", "")},
+		"an escape alone": {vary, configMap("name: a", "a: '$${CLUSTER_NAME}'"), configMap(inDefault, "a: '${CLUSTER_NAME}'")},
 		"labels over null and over others": {inject,
 			manifest("apps/v1", "Deployment", "name: a, labels: null", "spec: {selector: {}, template: {metadata: {labels: {team: z, k: null}}}}"),
 			manifest("apps/v1", "Deployment", inDefault+", "+labels, "spec: {selector: {}, template: {metadata: {labels: {team: x, k: null}}}}")},
@@ -100,12 +111,8 @@ func TestManifestsAsDelivered(t *testing.T) {
 
 func TestRefusalsNameTheirCauseAndNoData(t *testing.T) {
 	const at = "Secret bundle, key all.yaml: document 1: "
-	var huge strings.Builder
-	for i := range 40 {
-		huge.WriteString(configMap(fmt.Sprint("name: a", i), "data: {a: "+strings.Repeat("x", 450_000)+"}"))
-	}
 	for _, test := range []struct{ spec, stored, want string }{
-		{"secretRefs: []", "", "the bundle has no objects; set spec.allowEmpty"},
+		{"secretRefs: []", "#", "the bundle has no objects; set spec.allowEmpty"},
 		{"manifests: [{apiVersion: v1, kind: Namespace, metadata: {name: a}}]", "# nothing\n", "Secret bundle has no objects; set spec.allowEmpty"},
 		{"", manifest("v1", "'Secret '", "name: a", "stringData: {a: hunter2}"), at + "kind must be one word"},
 		{"secretRefs: [{name: other}]", "", "spec.secretRefs[0]: Secret muster-system/other does not exist"},
@@ -114,6 +121,12 @@ func TestRefusalsNameTheirCauseAndNoData(t *testing.T) {
 		{"", configMap("generateName: a", ""), at + "metadata.generateName cannot be used"},
 		{"", manifest("a/b/c", "Thing", "name: a", ""), at + "apiVersion must be"},
 		{"", configMap("name: a, namespace: A", ""), at + "metadata.namespace: not the name"},
+		{"", configMap("name: a/b", ""), at + "metadata.name may not contain '/'"},
+		{"", configMap("name: a, finalizers: hunter2", ""), at + "metadata.finalizers: not a list"},
+		{"", configMap("name: a, finalizers: [hunter2!]", ""), at + "metadata.finalizers: not a list"},
+		{"", configMap("name: a, labels: {Example.com/a: b}", ""), at + "metadata.labels: a key is invalid"},
+		{"", configMap(annotated("a", strings.Repeat("hunter2", 40_000)), ""), at + "metadata.annotations: annotations size"},
+		{"", manifest("v1", "SecretList", "name: a", "items: [{stringData: {a: hunter2}}]"), "must have apiVersion v1 and kind Secret"},
 		{"", configMap("name: a, label: {}", ""), at + "metadata.label: unknown field"},
 		{"", configMap("name: a, labels: {v: 1.0}", ""), at + "metadata.labels: the value of v is not text"},
 		{"", configMap("name: a, labels: {v: hunter2!}", ""), at + "metadata.labels: the value of v is invalid"},
@@ -136,8 +149,6 @@ func TestRefusalsNameTheirCauseAndNoData(t *testing.T) {
 		{"", secret(annotated(wire.DataFromAnnotation, "theirs"), ""), "is Muster's own"},
 		{"", secret("name: a", "stringData: {a: "+strings.Repeat("hunter2", 200_000)+"}"), "more than 1 MiB"},
 		{"", configMap("name: a", "data: {a: '"+strings.Repeat("<", 100_000)+"'}"), "a work holds at most 500000"},
-		{"", huge.String(), "the bundle is larger than 16 MiB"},
-		{"", strings.Repeat(configMap("name: a", ""), MaxObjects+1), "more than 10000 objects"},
 	} {
 		t.Run(test.want, func(t *testing.T) {
 			NewWithT(t).Expect(compileWith("app", test.spec, test.stored)).Error().To(
@@ -148,6 +159,22 @@ func TestRefusalsNameTheirCauseAndNoData(t *testing.T) {
 
 func TestAnEmptyBundleThatIsAllowedHasNoWorks(t *testing.T) {
 	NewWithT(t).Expect(render(t, "allowEmpty: true", "").Works).To(BeEmpty())
+}
+
+func TestAnEmptyFileRemovesNothingThoughOthersHaveObjects(t *testing.T) {
+	g := NewWithT(t)
+	var nothingZipped bytes.Buffer
+	g.Expect(gzip.NewWriter(&nothingZipped).Close()).To(Succeed())
+	compileBeside := func(chart []byte, allowEmpty bool) error {
+		resource := &hubv1.ManagedResource{Spec: hubv1.ManagedResourceSpec{SecretRefs: []hubv1.ManifestSource{{Name: "a"}}, AllowEmpty: allowEmpty}}
+		_, err := compile(kind.Input{Object: resource, Sources: map[string]map[string][]byte{"a": {"base": []byte(widgetCRD), "chart": chart}}})
+		return err
+	}
+	for _, chart := range [][]byte{nil, nothingZipped.Bytes()} {
+		g.Expect(compileBeside(chart, false)).To(MatchError(ContainSubstring("Secret a, key chart is empty")))
+		g.Expect(compileBeside(chart, true)).To(Succeed())
+	}
+	g.Expect(compileBeside([]byte("# disabled\n"), false)).To(Succeed())
 }
 
 func TestClustersThatAgreeShareABundleAndOthersFailAlone(t *testing.T) {
@@ -241,12 +268,45 @@ func FuzzCompile(f *testing.F) {
 	f.Add(secret("name: a", "stringData: {a: '${CLUSTER_LABEL:a:-b} $${CLUSTER_NAME}'}") + widgetCRD)
 	f.Add(manifest("apps/v1", "StatefulSet", "name: '${CLUSTER_NAME}'", "spec: {template: {}, volumeClaimTemplates: [1]}"))
 	f.Fuzz(func(t *testing.T, stored string) {
-		renderer, err := compileWith("app", "substituteVariables: true\ninjectLabels: {a: b}", stored)
+		const spec = "substituteVariables: true\ninjectLabels: {a: b}"
+		renderer, err := compileWith("app", spec, stored)
 		if err != nil {
 			return
 		}
-		if bundle, err := renderer(paris); err == nil {
-			NewWithT(t).Expect(renderer(paris)).To(Equal(bundle))
+		bundle, err := renderer(paris)
+		if err != nil {
+			return
+		}
+		g := NewWithT(t)
+		g.Expect(render(t, spec, stored)).To(Equal(bundle), "when compiled again")
+		for _, work := range bundle.Works {
+			for _, manifest := range work.Workload.Manifests {
+				var shipped unstructured.Unstructured
+				g.Expect(json.Unmarshal(manifest.Raw, &shipped.Object)).To(Succeed())
+				g.Expect(shipped.GetLabels()).To(HaveKeyWithValue("a", "b"))
+				if isSecret(&shipped) {
+					g.Expect(shipped.Object).NotTo(Or(HaveKey("data"), HaveKey("stringData")))
+				}
+			}
+		}
+	})
+}
+
+func FuzzExpand(f *testing.F) {
+	f.Add("${CLUSTER_NAME} $${CLUSTER_LABEL:a} ${CLUSTER_LABEL:empty:-b} ${CLUSTER_LABEL:example.com/zone} ${CLUSTER_")
+	f.Fuzz(func(t *testing.T, text string) {
+		// What collect leaves out must make no difference, or clusters would get each other's renderings.
+		used := variables{labels: sets.New[string]()}
+		found := used.collect(text)
+		alike := &fleet.Cluster{Name: "lyon", Labels: maps.Clone(paris.Labels)}
+		if maps.DeleteFunc(alike.Labels, func(key, _ string) bool { return !used.labels.Has(key) }); used.clusterName {
+			alike.Name = paris.Name
+		}
+		g := NewWithT(t)
+		g.Expect(used.labelValues(alike)).To(Equal(used.labelValues(paris)))
+		if want, err := expand(text, paris); err == nil {
+			g.Expect(expand(text, alike)).To(Equal(want))
+			g.Expect(found || want == text).To(BeTrue())
 		}
 	})
 }

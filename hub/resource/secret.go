@@ -28,7 +28,7 @@ type travellingSecret struct {
 // isSecret also knows a Secret by the usual misspellings, whose data must no more get into a work.
 func isSecret(object *unstructured.Unstructured) bool {
 	kind := groupKind(object)
-	return (kind.Group == "" || kind.Group == "core") && strings.EqualFold(strings.TrimSuffix(kind.Kind, "s"), "Secret")
+	return (kind.Group == "" || kind.Group == "core") && slices.Contains([]string{"secret", "secrets", "secretlist"}, strings.ToLower(kind.Kind))
 }
 
 // detachSecretData replaces a Secret's data with a reference to it. It returns nil for a Secret that has none.

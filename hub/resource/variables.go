@@ -9,46 +9,52 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"muster.dev/muster/hub/fleet"
 )
 
 const variablePrefix = "${CLUSTER_"
 
-var (
-	// variablePattern matches Muster's variables and no others, so the scripts in a bundle keep theirs. Its groups
-	// are the dollar sign that escapes the variable, a label's key, and :- with a default.
-	variablePattern = regexp.MustCompile(`(\$?)\$\{CLUSTER_(?:NAME|LABEL:([-\w./]+)(:-[^}]*)?)\}`)
-	// variableStart matches the part of a variable that is the same in a string and in that string's JSON.
-	variableStart = regexp.MustCompile(`\$\{CLUSTER_(?:NAME|LABEL:([-\w./]+))`)
-)
+// variablePattern matches Muster's variables and no others, so the scripts in a bundle keep theirs. Its groups are
+// the dollar sign that escapes the variable, a label's key, and :- with a default.
+var variablePattern = regexp.MustCompile(`(\$?)\$\{CLUSTER_(?:NAME|LABEL:([-\w./]+)(:-[^}]*)?)\}`)
 
 var errMissingLabel = errors.New("the cluster has no label")
 
 // variables are those that a bundle uses.
 type variables struct {
 	clusterName bool
-	labels      []string
+	labels      sets.Set[string]
 }
 
-// collect adds the variables in an object's JSON, and reports whether it has any.
-func (v *variables) collect(json []byte) bool {
-	matches := variableStart.FindAllSubmatch(json, -1)
-	for _, match := range matches {
-		if key := string(match[1]); key == "" {
-			v.clusterName = true
-		} else if !slices.Contains(v.labels, key) {
-			v.labels = append(v.labels, key)
+// collect adds the variables in a parsed value, and reports whether it has any, be they escaped.
+func (v *variables) collect(value any) (found bool) {
+	eachText(value, func(text string) {
+		if !strings.Contains(text, variablePrefix) {
+			return
 		}
-	}
-	return len(matches) > 0
+		for _, match := range variablePattern.FindAllStringSubmatch(text, -1) {
+			found = true
+			switch escaped, key := match[1] != "", match[2]; {
+			case escaped:
+			case key == "":
+				v.clusterName = true
+			default:
+				v.labels.Insert(strings.Clone(key))
+			}
+		}
+	})
+	return found
 }
 
 // labelValues is the same for two clusters only if they agree on the labels in use.
 func (v *variables) labelValues(cluster *fleet.Cluster) string {
 	var values strings.Builder
-	for _, key := range v.labels {
-		value, found := cluster.Labels[key]
-		fmt.Fprintf(&values, "%t%q", found, value)
+	for _, key := range slices.Sorted(maps.Keys(cluster.Labels)) {
+		if v.labels.Has(key) {
+			fmt.Fprintf(&values, "%q%q", key, cluster.Labels[key])
+		}
 	}
 	return values.String()
 }

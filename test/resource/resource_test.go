@@ -68,6 +68,25 @@ var _ = Describe("ManagedResource", func() {
 		Eventually(b.status).Should(beReady())
 	})
 
+	It("refuses bundles that are too large or deep, and delivers another meanwhile", func() {
+		laughs := "l0: &l0 [a, a, a, a, a, a, a, a, a]\n"
+		for i := 1; i < 12; i++ {
+			laughs += fmt.Sprintf("l%d: &l%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*l%d,", i-1), 9))
+		}
+		nested := configMap("a", "", "a: "+strings.Repeat("[", 1000)+strings.Repeat("]", 1000))
+		bundle("bad-aliases").fromSecret(laughs, "")
+		bundle("bad-gzip").fromSecret(strings.Repeat(string(zipped(strings.Repeat(" ", 4<<20))), 200), "")
+		must(bundle("bad-depth").apply("manifests: [" + nested[4:] + "]"))
+		bundle("good").fromSecret(configMap("good", "", ""), "")
+
+		Eventually(bundle("good").status).Should(beReady())
+		for b, cause := range map[bundle]string{"bad-aliases": "expand to more than", "bad-gzip": "larger than 32 MiB", "bad-depth": "more than 200 deep"} {
+			Eventually(b.status).Should(beDegraded(cause))
+			Expect(b.works()).To(BeEmpty())
+			b.delete()
+		}
+	})
+
 	It("replaces variables, and holds a cluster that lacks a label", func() {
 		const b = bundle("variables")
 		must(b.apply(`substituteVariables: true, injectLabels: {site: "${CLUSTER_NAME}"}, manifests: [` +
