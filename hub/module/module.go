@@ -95,7 +95,7 @@ func (c *compiled) checkKernels(kernels []wire.Kernel) error {
 	for _, kernel := range kernels {
 		switch need := c.needOf(kernel); {
 		case need.err != nil:
-			return kind.Degraded("InvalidMapping", "%v", need.err)
+			return need.err
 		case need.resolved == nil:
 			unmapped = append(unmapped, kernel.Release)
 		}

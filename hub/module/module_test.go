@@ -69,6 +69,9 @@ func TestWhatAClusterGets(t *testing.T) {
 		"one of two missing":   {kernels: on("", "building", "a"), asked: []string{"building", "a"}, reason: "Building"},
 		"the worst of two":     {kernels: on("", "building", "failed"), asked: []string{"building", "failed"}, reason: "BuildFailed"},
 		"no kernel mapped":     {kernels: on("", "unmapped"), reason: "KernelNotMapped"},
+		"a release with words": {kernels: on("", "a", "6.1.0 --flag"), reason: "InvalidKernel"},
+		"an odd architecture":  {kernels: on("amd64,linux/arm64", "a"), reason: "InvalidKernel"},
+		"a release with signs": {kernels: on("", "6.1.0~rc1+rpt_v8"), asked: []string{"6.1.0~rc1+rpt_v8"}, pinned: []string{"6.1.0~rc1+rpt_v8"}},
 		"kernels unknown":      {reason: "KernelsUnknown"},
 		"upcoming kernels": {
 			kernels: on("amd64", "existing"), upcoming: []string{"failed", "building", "next", "next.aarch64", "unmapped"},

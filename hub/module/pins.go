@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,19 +20,36 @@ type need struct {
 	// resolved is nil if no mapping matches, and request unless the mapping builds or signs.
 	resolved *kmmv1.Resolved
 	request  *images.Request
-	err      error
+	// err is a *kind.Problem.
+	err error
 }
+
+// A cluster's word for its kernel goes into a build that runs as root on the hub, and into its RUN lines.
+var (
+	fitRelease      = regexp.MustCompile(`^[A-Za-z0-9][-\w.+~]{0,127}$`)
+	fitArchitecture = regexp.MustCompile(`^[a-z0-9]{0,32}$`)
+)
 
 func (c *compiled) needOf(kernel wire.Kernel) need {
 	n, known := c.needs[kernel]
 	if !known {
-		n.resolved, n.err = c.mapper.Resolve(kernel.Release)
-		if n.resolved != nil && (n.resolved.Build != nil || n.resolved.Sign != nil) {
-			n.request = images.NewRequest(c.module.Name, &c.spec.ModuleSpec, n.resolved, architectureOf(kernel))
-		}
+		n = c.resolve(kernel)
 		c.needs[kernel] = n
 	}
 	return n
+}
+
+func (c *compiled) resolve(kernel wire.Kernel) need {
+	resolved, err := c.mapper.Resolve(kernel.Release)
+	switch {
+	case err != nil:
+		return need{err: kind.Degraded("InvalidMapping", "%v", err)}
+	case resolved == nil || resolved.Build == nil && resolved.Sign == nil:
+		return need{resolved: resolved}
+	case !fitRelease.MatchString(kernel.Release) || !fitArchitecture.MatchString(kernel.Architecture):
+		return need{err: kind.Degraded("InvalidKernel", "no image is made for kernel %q on architecture %q, which is not how they are named", kernel.Release, kernel.Architecture)}
+	}
+	return need{resolved: resolved, request: images.NewRequest(c.module.Name, &c.spec.ModuleSpec, resolved, architectureOf(kernel))}
 }
 
 func architectureOf(kernel wire.Kernel) string {
