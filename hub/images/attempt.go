@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -28,7 +29,9 @@ type attempt struct {
 	// owner is the ManagedClusterModule.
 	owner client.Object
 
-	job        *batchv1.Job
+	job *batchv1.Job
+	// secrets are those that this request's Job mounts, as they were when it was last compared with them.
+	secrets    []*corev1.Secret
 	repository *repository
 	// own is what Muster made, if it has.
 	own *remote.Descriptor
@@ -126,7 +129,7 @@ func (a *attempt) make(ctx context.Context) error {
 	case a.job == nil:
 		return a.startJob(ctx, built.Name())
 	case a.job.Annotations[recipeAnnotation] != a.recipe:
-		return kind.Waiting("Building", "%s", a.describe(a.job, "has run for another module or kernel, which has yet to finish the image"))
+		return kind.Waiting(reasonBuilding, "%s", a.describe(a.job, "has run for another module or kernel, which has yet to finish the image"))
 	case signer == nil:
 		return kind.Degraded(reasonRegistryError, "%s", a.describe(a.job, "succeeded, yet the registry has no "+built.Name()))
 	default:
@@ -135,12 +138,7 @@ func (a *attempt) make(ctx context.Context) error {
 }
 
 func (a *attempt) sign(ctx context.Context, signer *signer, source *repository, reference name.Reference) error {
-	select {
-	case a.signing <- struct{}{}:
-		defer func() { <-a.signing }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	defer a.signing.take(source.image.Context().RegistryStr(), a.repository.image.Context().RegistryStr())()
 	ctx, cancel := context.WithTimeout(ctx, signTimeout)
 	defer cancel()
 	found, err := source.find(ctx, reference)

@@ -3,10 +3,13 @@ package images
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -24,9 +27,11 @@ const (
 )
 
 const (
-	reasonQueued      = "BuildQueued"
-	reasonPodPending  = "BuildPending"
-	reasonBuildFailed = "BuildFailed"
+	reasonQueued        = "BuildQueued"
+	reasonPodPending    = "BuildPending"
+	reasonUnschedulable = "BuildUnschedulable"
+	reasonBuilding      = "Building"
+	reasonBuildFailed   = "BuildFailed"
 )
 
 // currentJob returns the Job that builds the image, or nil. It deletes one that is out of date.
@@ -57,12 +62,11 @@ func (a *attempt) jobAnnotations(ctx context.Context) (map[string]string, error)
 	if err != nil {
 		return nil, err
 	}
-	secrets, err := a.mountedSecrets(ctx)
-	if err != nil {
+	if a.secrets, err = a.mountedSecrets(ctx); err != nil {
 		return nil, err
 	}
 	settings := []any{a.options.BuilderImage, a.options.BuildTimeout}
-	for _, secret := range secrets {
+	for _, secret := range a.secrets {
 		settings = append(settings, secret.ResourceVersion)
 	}
 	return map[string]string{recipeAnnotation: a.recipe, dockerfileAnnotation: hash(dockerfile), settingsAnnotation: hash(settings)}, nil
@@ -80,7 +84,7 @@ func (a *attempt) startJob(ctx context.Context, destination string) error {
 	// The cache may not show the Job that was started last.
 	a.starting.Lock()
 	defer a.starting.Unlock()
-	if full, err := a.full(ctx, a.client); err != nil {
+	if full, err := a.full(ctx, a.client, a.Request); err != nil {
 		return err
 	} else if full {
 		return kind.Waiting(reasonQueued, "%s waits for one of %d running builds to end", a.Image, a.options.MaxConcurrentBuilds)
@@ -94,14 +98,23 @@ func (a *attempt) startJob(ctx context.Context, destination string) error {
 	return kind.Waiting(reasonPodPending, "%s", a.describe(job, "is starting"))
 }
 
-func (s *Service) full(ctx context.Context, reader client.Reader) (bool, error) {
+// full reports whether a request's build must wait. A Job for which there is no node holds up only those that would
+// ask for the same nodes.
+func (s *Service) full(ctx context.Context, reader client.Reader, r *Request) (bool, error) {
 	var jobs batchv1.JobList
 	if err := reader.List(ctx, &jobs, client.InNamespace(wire.SystemNamespace), client.HasLabels{imageLabel}); err != nil {
 		return false, err
 	}
+	stuck := sets.New[string]()
+	for _, w := range s.wants.where(func(w *want) bool { return w.answer.problem.Reason == reasonUnschedulable }) {
+		stuck.Insert(jobName(w.request))
+	}
 	running := 0
 	for i := range jobs.Items {
-		if !finished(&jobs.Items[i]) {
+		job := &jobs.Items[i]
+		pod := &job.Spec.Template.Spec
+		sameNodes := maps.Equal(pod.NodeSelector, nodeSelector(r)) && equality.Semantic.DeepEqual(pod.Tolerations, r.tolerations)
+		if !finished(job) && (sameNodes || !stuck.Has(job.Name)) {
 			running++
 		}
 	}

@@ -38,16 +38,21 @@ const (
 
 func jobName(r *Request) string { return "muster-build-" + r.id }
 
+func nodeSelector(r *Request) map[string]string {
+	selector := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: r.buildArchitecture()}
+	maps.Copy(selector, r.Build.Selector)
+	return selector
+}
+
 // jobSpec builds in an init container and pushes from the main one, so no shell ever reads a user's text.
 func jobSpec(r *Request, destination string, options *Options) batchv1.JobSpec {
 	pod := corev1.PodSpec{
 		RestartPolicy:                corev1.RestartPolicyNever,
 		AutomountServiceAccountToken: new(false),
 		EnableServiceLinks:           new(false),
-		NodeSelector:                 map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: r.buildArchitecture()},
+		NodeSelector:                 nodeSelector(r),
 		Tolerations:                  r.tolerations,
 	}
-	maps.Copy(pod.NodeSelector, r.Build.Selector)
 
 	var mounts []corev1.VolumeMount
 	mount := func(name, path string, source corev1.VolumeSource) {

@@ -47,6 +47,19 @@ func TestLastLinesHoldNoSecret(t *testing.T) {
 		HavePrefix("..."), HaveSuffix("cc -c nic.c | login [redacted] [redacted] | key [redacted] | Error 1"), HaveLen(603)))
 }
 
+func FuzzRedact(f *testing.F) {
+	f.Add("login ", "hunter2\r\nhunter22", " failed")
+	f.Add("", dockerConfig, "\n")
+	f.Fuzz(func(t *testing.T, before, secret, after string) {
+		const planted = "\x00hunter2\x00" // the mark that replaces a secret cannot complete it
+		if strings.Contains(before+secret+after, "\x00") {
+			return
+		}
+		secrets := []*corev1.Secret{{Data: map[string][]byte{"a": []byte(secret), "b": []byte("first\n " + planted + "\r\n")}}}
+		NewWithT(t).Expect(redact(before+secret+planted+after, secrets)).NotTo(ContainSubstring(planted))
+	})
+}
+
 func TestAWantLastsWhileItIsAskedFor(t *testing.T) {
 	g := NewWithT(t)
 	clock := clocktesting.NewFakePassiveClock(time.Now())

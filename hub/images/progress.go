@@ -27,36 +27,34 @@ func (a *attempt) progress(ctx context.Context, job *batchv1.Job) error {
 	}
 	failure := condition(job, batchv1.JobFailed)
 	if failure == nil {
-		if obstacle, started := obstacleOf(&pod); !started {
-			return kind.Waiting(reasonPodPending, "%s", a.describe(job, "is starting"+obstacle))
-		}
-		return kind.Waiting("Building", "%s", a.describe(job, "is running"))
+		reason, state := stateOf(&pod)
+		return kind.Waiting(reason, "%s", a.describe(job, state))
 	}
-	secrets, err := a.mountedSecrets(ctx)
-	if err != nil {
-		return err
+	if job.Annotations[recipeAnnotation] != a.recipe {
+		// It may have printed Secrets that this request does not name, and so cannot redact.
+		return kind.Degraded(reasonBuildFailed, "%s", a.describe(job, "failed for another module, kernel or revision; its log says why"))
 	}
-	cause := cmp.Or(lastLines(redact(failedOutput(&pod), secrets)), pod.Status.Message, failure.Message, failure.Reason)
+	cause := cmp.Or(lastLines(redact(failedOutput(&pod), a.secrets)), pod.Status.Message, failure.Message, failure.Reason)
 	return kind.Degraded(reasonBuildFailed, "%s", a.describe(job, "failed: "+cause))
 }
 
-// obstacleOf says what keeps a pod from starting, after a colon, if anything is known to.
-func obstacleOf(pod *corev1.Pod) (obstacle string, started bool) {
+// stateOf describes the pod of an unfinished Job, with what keeps it from starting if anything is known to.
+func stateOf(pod *corev1.Pod) (reason, state string) {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return ": " + c.Message, false
+			return reasonUnschedulable, "has no node: " + c.Message
 		}
 	}
 	for _, container := range pod.Status.InitContainerStatuses {
 		waiting := container.State.Waiting
 		if waiting == nil {
-			return "", true
+			return reasonBuilding, "is running"
 		}
 		if waiting.Message != "" {
-			return ": " + waiting.Message, false
+			return reasonPodPending, "is starting: " + waiting.Message
 		}
 	}
-	return "", false
+	return reasonPodPending, "is starting"
 }
 
 // failedOutput is the end of the failed container's log, which the kubelet puts in the pod's status.

@@ -79,7 +79,7 @@ type Service struct {
 	// queue holds ids, so no two workers are ever at the same image.
 	queue    workqueue.TypedRateLimitingInterface[string]
 	starting sync.Mutex
-	signing  chan struct{}
+	signing  *turns
 	changed  atomic.Pointer[func(module string)]
 }
 
@@ -91,7 +91,7 @@ func NewService(ctx context.Context, mgr manager.Manager, clock clock.WithTicker
 	s := &Service{
 		options: options, clock: clock, log: mgr.GetLogger().WithName("images"), recorder: mgr.GetEventRecorder("muster-hub"),
 		wants:   wants{clock: clock, byKey: map[string]*want{}},
-		signing: make(chan struct{}, concurrentSignings),
+		signing: newTurns(concurrentSignings),
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, 5*time.Minute),
 			workqueue.TypedRateLimitingQueueConfig[string]{Name: "images", Clock: clock}),

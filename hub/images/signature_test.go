@@ -85,6 +85,20 @@ func TestUnusableKeysAreRefused(t *testing.T) {
 	g.Expect(newSigner(selfSigned(ed25519.NewKeyFromSeed(make([]byte, 32))))).Error().To(MatchError(ContainSubstring("only RSA and ECDSA")))
 }
 
+func FuzzNewSigner(f *testing.F) {
+	certificate, key := ecdsaPair()
+	f.Add(certificate, key)
+	f.Add(asPEM("CERTIFICATE", certificate), []byte("-----BEGIN hunter2-----\n-----END hunter2-----\n"))
+	f.Fuzz(func(t *testing.T, certificate, key []byte) {
+		signer, err := newSigner(certificate, key)
+		if err != nil {
+			NewWithT(t).Expect(err.Error()).NotTo(ContainSubstring("hunter"))
+		} else if trailer, err := signer.trailer([]byte(module)); err == nil {
+			NewWithT(t).Expect(trailer).To(HaveSuffix(signatureMagic))
+		}
+	})
+}
+
 type file struct {
 	name, content string
 	linkType      byte

@@ -20,7 +20,7 @@ import (
 )
 
 // retried lists the reasons whose end no watch on the hub would show.
-var retried = []string{reasonUnauthorized, reasonRegistryError, reasonUnsignedMissing, reasonPodPending, reasonHubError}
+var retried = []string{reasonUnauthorized, reasonRegistryError, reasonUnsignedMissing, reasonPodPending, reasonUnschedulable, reasonHubError}
 
 const reasonHubError = "HubError"
 
@@ -55,7 +55,7 @@ func (s *Service) advance(ctx context.Context, w want) (answer, error) {
 		return recalled, nil
 	}
 	if w.answer.problem.Reason == reasonQueued {
-		if full, err := s.full(ctx, s.cache); full || err != nil {
+		if full, err := s.full(ctx, s.cache, r); full || err != nil {
 			return w.answer, err // without troubling the registry
 		}
 	}
@@ -79,8 +79,11 @@ func (s *Service) advance(ctx context.Context, w want) (answer, error) {
 	}
 	s.wants.settle(r, now)
 	s.notify(r.module)
-	if now.problem.Reason == reasonQueued {
+	switch now.problem.Reason {
+	case reasonQueued:
 		s.queue.Add(r.id) // a Job may have ended before this want showed as queued
+	case reasonUnschedulable:
+		s.wake(func(w *want) bool { return w.answer.problem.Reason == reasonQueued })
 	}
 	switch {
 	case now.problem.State == hubv1.StateDegraded:

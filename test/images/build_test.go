@@ -144,16 +144,27 @@ var _ = Describe("building", func() {
 		Eventually(m.shipped("a", kernelC)).Should(Equal(m.build(kernelC)))
 	})
 
+	It("builds for other nodes while every running Job has none", func() {
+		stuck, other := newModule("stuck").onlyA(), newModule("passing").onlyA()
+		stuck.container().Build.Selector = map[string]string{"pool": "typo"}
+		stuck.create().job(kernelA)
+		stuck.edit(func() { stuck.Spec.UpcomingKernels = []string{kernelC, "6.1.0-21-amd64"} })
+		Eventually(stuck.jobs).Should(HaveLen(maxBuilds))
+		Eventually(other.create().status).Should(haveProblem(hubv1.StateWaiting, "BuildQueued", 1))
+		for _, job := range stuck.jobs() {
+			addPod(&job, corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/3 nodes are available"}}})
+		}
+		Eventually(other.shipped("a", kernelA)).Should(Equal(other.build(kernelA)))
+		Eventually(stuck.status).Should(haveProblem(hubv1.StateWaiting, "BuildUnschedulable", 1, "0/3 nodes are available"))
+		Consistently(stuck.jobs).Should(HaveLen(maxBuilds), "its own third build still waits")
+	})
+
 	It("reports a failed build, and builds again when anything that it read changes", func() {
 		putDockerfile("failing", "FROM scratch")
 		putSecret("licence", "key", []byte("hunter2\n"))
 		m := newModule("failing").onlyA()
 		m.container().Build = &kmmv1.Build{DockerfileConfigMap: corev1.LocalObjectReference{Name: "failing"}, Secrets: []corev1.LocalObjectReference{{Name: "licence"}}}
 		job := m.create().job(kernelA)
-		addPod(job, corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/3 nodes are available"}}})
-		Eventually(m.status).Should(haveProblem(hubv1.StateWaiting, "BuildPending", 1, "0/3 nodes are available"))
-		Expect(hub.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(wire.SystemNamespace))).To(Succeed())
-
 		fail(job, "activating with hunter2\nnic.c:7: error: \x1b[31mno such member\nmake: *** Error 2\n")
 		failure := haveProblem(hubv1.StateDegraded, "BuildFailed", 1, job.Name, "with [redacted] | nic.c:7: error:", "Error 2")
 		Eventually(m.status).Should(failure)
@@ -163,6 +174,12 @@ var _ = Describe("building", func() {
 		fleet.Start("hub")
 		Consistently(m.status).Should(failure)
 		Expect(m.jobs()).To(ConsistOf(HaveField("UID", job.UID)))
+
+		By("showing none of its output to a module that shares the image and not the Secret")
+		sharing := newModule("sharing").onlyA()
+		sharing.container().KernelMappings = m.container().KernelMappings
+		Eventually(sharing.create().status).Should(haveProblem(hubv1.StateDegraded, "BuildFailed", 1, job.Name, "for another module"))
+		sharing.delete()
 
 		for _, change := range []func(){
 			func() { putDockerfile("failing", "FROM scratch AS fixed") },

@@ -133,15 +133,19 @@ func (m module) repository() string { return registry + "/" + m.Name }
 
 func (m module) image(kernel string) string { return m.repository() + ":" + kernel }
 
-// create applies the module until the end of the spec. Its Jobs go too, as the garbage collector would see to.
+// create applies the module until the end of the spec.
 func (m module) create() module {
 	GinkgoHelper()
 	Expect(hub.Create(ctx, m.ManagedClusterModule)).To(Succeed())
-	DeferCleanup(func() {
-		Expect(hub.Kubectl("delete", "mcm", m.Name)).Error().NotTo(HaveOccurred())
-		Expect(hub.Kubectl("delete", "jobs", "-n", wire.SystemNamespace, "-l", wire.NameLabel+"="+m.Name)).Error().NotTo(HaveOccurred())
-	})
+	DeferCleanup(m.delete)
 	return m
+}
+
+// delete removes the module's Jobs too, as the garbage collector would.
+func (m module) delete() {
+	GinkgoHelper()
+	Expect(hub.Kubectl("delete", "mcm", m.Name, "--ignore-not-found")).Error().NotTo(HaveOccurred())
+	Expect(hub.Kubectl("delete", "jobs", "-n", wire.SystemNamespace, "-l", wire.NameLabel+"="+m.Name)).Error().NotTo(HaveOccurred())
 }
 
 func (m module) edit(change func()) {
