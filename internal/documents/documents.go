@@ -26,7 +26,7 @@ type Document struct {
 
 // Reader reads any number of texts under one limit of size. The zero value is ready for use.
 type Reader struct {
-	bytes, values int
+	bytes, values, sections int
 }
 
 // Bytes is the size of the text that has been read so far, once expanded.
@@ -43,6 +43,10 @@ func (r *Reader) Read(input io.Reader) iter.Seq2[Document, error] {
 		}
 		number := 0
 		for section := range sections(text) {
+			if r.sections++; r.sections > MaxSections {
+				yield(Document{}, errTooSplit)
+				return
+			}
 			next := jsonValues(section.body())
 			if next == nil {
 				next = r.yamlValues(section)

@@ -13,7 +13,9 @@ const (
 	MaxBytes = 32 << 20
 	// MaxValues bounds the values in all that text, and so the time that it takes.
 	MaxValues = 3_000_000
-	// MaxDocumentValues bounds those of one document, and so the parser's memory.
+	// MaxSections bounds the lines of --- in it, since each costs a parser though it be empty.
+	MaxSections = 100_000
+	// MaxDocumentValues bounds the values of one document, and so the parser's memory.
 	MaxDocumentValues = 1_000_000
 	// MaxDepth bounds how deeply values nest.
 	MaxDepth = 200
@@ -22,6 +24,7 @@ const (
 var (
 	errTooLarge = fmt.Errorf("the manifests are larger than %d MiB once expanded", MaxBytes>>20)
 	errTooMany  = fmt.Errorf("the manifests have more than %d values in all", MaxValues)
+	errTooSplit = fmt.Errorf("the manifests have more than %d documents", MaxSections)
 	errTooDense = fmt.Errorf("more than %d values; split it into several documents", MaxDocumentValues)
 	errTooDeep  = fmt.Errorf("values nest more than %d deep", MaxDepth)
 )
