@@ -17,17 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"muster.dev/muster/api"
 	"muster.dev/muster/api/wire"
 	"muster.dev/muster/internal/version"
 )
-
-// The metrics endpoint asks the API server who its caller is and whether it may read.
-// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
-// +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
 
 // Builder adds a program's own options and controllers to the common ones.
 type Builder func(context.Context, *rest.Config, manager.Options) (manager.Manager, error)
@@ -41,7 +36,7 @@ func Main(command *cobra.Command, build Builder) {
 		options    = manager.Options{
 			Scheme:                        api.NewScheme(),
 			LeaderElectionReleaseOnCancel: true,
-			Metrics:                       metricsserver.Options{SecureServing: true, FilterProvider: filters.WithAuthenticationAndAuthorization},
+			Metrics:                       metricsserver.Options{SecureServing: true, FilterProvider: guardMetrics},
 		}
 	)
 	flags := command.Flags()
