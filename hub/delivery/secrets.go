@@ -7,9 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	rbacv1apply "k8s.io/client-go/applyconfigurations/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,37 +23,49 @@ import (
 // Secret data travels beside a work, and the agent may read just the Secrets that its works name. The hub can
 // grant only a right that it has.
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;delete
-// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=get;list;create;patch;delete
+// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=create;patch;delete
+
+const fieldOwner = client.FieldOwner("muster-hub")
 
 var secretKind = corev1.SchemeGroupVersion.WithKind("Secret")
 
 // shareSecrets adds to what a cluster's agent may read for an object, so that the works it has stay valid
-// until the new ones are written.
-func (e *Engine) shareSecrets(ctx context.Context, o *object, cluster *fleet.Cluster, secrets render.Sources) error {
+// until the new ones are written. first spares the search for what it has, which costs more than the writes.
+func (e *Engine) shareSecrets(ctx context.Context, o *object, cluster *fleet.Cluster, secrets render.Sources, first bool) error {
 	namespace := cluster.WorkNamespace()
-	existing, err := e.listOwned(ctx, secretKind, namespace, ownerLabels(o.key))
-	if err != nil {
-		return err
-	}
 	var names []string
-	for _, secret := range existing {
-		names = append(names, secret.Name)
+	if !first {
+		existing, err := e.listOwned(ctx, secretKind, namespace, ownerLabels(o.key))
+		if err != nil {
+			return err
+		}
+		for _, secret := range existing {
+			names = append(names, secret.Name)
+		}
 	}
 	for name, data := range secrets {
 		if slices.Contains(names, name) {
 			continue
 		}
 		names = append(names, name)
-		secret := &corev1.Secret{
+		err := e.client.Create(ctx, &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: sharedLabels(o.key, cluster)},
 			Immutable:  new(true), Data: data,
-		}
-		// AlreadyExists is an error: that Secret is not this object's, and must not be granted.
-		if err := e.client.Create(ctx, secret); err != nil {
-			return err
+		})
+		if first && apierrors.IsAlreadyExists(err) {
+			return e.shareSecrets(ctx, o, cluster, secrets, false)
+		} else if err != nil {
+			return err // one that exists and was not listed is not this object's, and must not be granted
 		}
 	}
-	return e.grant(ctx, o, cluster, names)
+	if err := e.grant(ctx, o, cluster, names); err != nil {
+		return err
+	}
+	name, subject := e.grantName(o.key), cluster.AgentSubject()
+	return e.client.Apply(ctx, rbacv1apply.RoleBinding(name, namespace).WithLabels(sharedLabels(o.key, cluster)).
+		WithRoleRef(rbacv1apply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("Role").WithName(name)).
+		WithSubjects(rbacv1apply.Subject().WithAPIGroup(subject.APIGroup).WithKind(subject.Kind).WithNamespace(subject.Namespace).WithName(subject.Name)),
+		fieldOwner, client.ForceOwnership)
 }
 
 // unshareSecrets takes back all but the Secrets of one revision.
@@ -62,7 +76,7 @@ func (e *Engine) unshareSecrets(ctx context.Context, o *object, cluster *fleet.C
 	}
 	keep := rendered.Secrets
 	if len(keep) == 0 {
-		return e.deleteSecrets(ctx, cluster.WorkNamespace(), ownerLabels(o.key))
+		return e.deleteSecrets(ctx, o.key, cluster.WorkNamespace())
 	}
 	if err := e.grant(ctx, o, cluster, slices.Collect(maps.Keys(keep))); err != nil {
 		return err
@@ -72,30 +86,45 @@ func (e *Engine) unshareSecrets(ctx context.Context, o *object, cluster *fleet.C
 
 // grant must be given at least one name: a rule without names covers every Secret.
 func (e *Engine) grant(ctx context.Context, o *object, cluster *fleet.Cluster, secrets []string) error {
-	name, namespace, subject := "muster:"+render.WorkName(o.kind, o.key.Name, 0), cluster.WorkNamespace(), cluster.AgentSubject()
 	slices.Sort(secrets)
-	role := rbacv1apply.Role(name, namespace).WithLabels(sharedLabels(o.key, cluster)).WithRules(
-		rbacv1apply.PolicyRule().WithAPIGroups("").WithResources("secrets").WithVerbs("get").WithResourceNames(secrets...))
-	binding := rbacv1apply.RoleBinding(name, namespace).WithLabels(sharedLabels(o.key, cluster)).
-		WithRoleRef(rbacv1apply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("Role").WithName(name)).
-		WithSubjects(rbacv1apply.Subject().WithAPIGroup(subject.APIGroup).WithKind(subject.Kind).WithNamespace(subject.Namespace).WithName(subject.Name))
-	owner := client.FieldOwner("muster-hub")
-	if err := e.client.Apply(ctx, role, owner, client.ForceOwnership); err != nil {
-		return err
-	}
-	return e.client.Apply(ctx, binding, owner, client.ForceOwnership)
+	return e.client.Apply(ctx, rbacv1apply.Role(e.grantName(o.key), cluster.WorkNamespace()).WithLabels(sharedLabels(o.key, cluster)).
+		WithRules(rbacv1apply.PolicyRule().WithAPIGroups("").WithResources("secrets").WithVerbs("get").WithResourceNames(secrets...)),
+		fieldOwner, client.ForceOwnership)
+}
+
+// grantName is that of the Role and the RoleBinding.
+func (e *Engine) grantName(key Key) string {
+	return "muster:" + render.WorkName(e.kinds[key.Kind], key.Name, 0)
 }
 
 func sharedLabels(key Key, cluster *fleet.Cluster) map[string]string {
 	return merged(ownerLabels(key), map[string]string{wire.ClusterLabel: cluster.Name})
 }
 
-// deleteSecrets removes an object's Secrets and the right to read them.
-func (e *Engine) deleteSecrets(ctx context.Context, namespace string, owned labels.Set) error {
-	for _, gvk := range []schema.GroupVersionKind{
-		rbacv1.SchemeGroupVersion.WithKind("RoleBinding"), rbacv1.SchemeGroupVersion.WithKind("Role"), secretKind,
-	} {
-		if err := e.deleteOwned(ctx, gvk, namespace, owned, nil); err != nil {
+// deleteSecrets removes an object's Secrets from a work namespace, and the right to read them.
+func (e *Engine) deleteSecrets(ctx context.Context, key Key, namespace string) error {
+	grant := metav1.ObjectMeta{Namespace: namespace, Name: e.grantName(key)}
+	for _, object := range []client.Object{&rbacv1.RoleBinding{ObjectMeta: grant}, &rbacv1.Role{ObjectMeta: grant}} {
+		if err := e.client.Delete(ctx, object); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return e.deleteOwned(ctx, secretKind, namespace, ownerLabels(key), nil)
+}
+
+// sweepSecrets removes what was shared for a work that never came to be, or that someone else deleted.
+func (e *Engine) sweepSecrets(ctx context.Context, key Key) error {
+	// Secrets are made first and deleted last, so no grant is without one.
+	secrets, err := e.listOwned(ctx, secretKind, metav1.NamespaceAll, ownerLabels(key))
+	if err != nil {
+		return err
+	}
+	namespaces := sets.New[string]()
+	for _, secret := range secrets {
+		namespaces.Insert(secret.Namespace)
+	}
+	for namespace := range namespaces {
+		if err := e.deleteSecrets(ctx, key, namespace); err != nil {
 			return err
 		}
 	}

@@ -182,7 +182,7 @@ func (e *Engine) finalize(ctx context.Context, o *object, live *unstructured.Uns
 		return fmt.Errorf("%d works are left, such as %s/%s", len(left), left[0].Namespace, left[0].Name)
 	}
 	if o.kind.Sources != nil {
-		if err := e.deleteSecrets(ctx, metav1.NamespaceAll, owned); err != nil {
+		if err := e.sweepSecrets(ctx, o.key); err != nil {
 			return err
 		}
 	}

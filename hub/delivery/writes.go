@@ -49,7 +49,7 @@ func (e *Engine) write(ctx context.Context, o *object, cluster *fleet.Cluster, n
 		return old.Namespace == namespace && (old.Record.Secrets || old.Record.OldSecrets)
 	})
 	if record.Secrets {
-		if err := e.shareSecrets(ctx, o, cluster, rendered.Secrets); err != nil {
+		if err := e.shareSecrets(ctx, o, cluster, rendered.Secrets, !record.OldSecrets); err != nil {
 			return err
 		}
 	}
@@ -127,7 +127,7 @@ func (e *Engine) remove(ctx context.Context, work *Work, orphan bool) error {
 	}
 	// The first part goes only with the whole bundle, and takes the bundle's Secrets along.
 	if (work.Record.Secrets || work.Record.OldSecrets) && work.Name == render.WorkName(e.kinds[work.Owner.Kind], work.Owner.Name, 0) {
-		if err := e.deleteSecrets(ctx, work.Namespace, ownerLabels(work.Owner)); err != nil {
+		if err := e.deleteSecrets(ctx, work.Owner, work.Namespace); err != nil {
 			return err
 		}
 	}

@@ -227,7 +227,6 @@ rules:
   verbs:
   - create
   - delete
-  - get
   - list
   - patch
   - watch
@@ -238,8 +237,6 @@ rules:
   verbs:
   - create
   - delete
-  - get
-  - list
   - patch
 - apiGroups:
   - work.open-cluster-management.io
