@@ -14,26 +14,43 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	hubv1 "muster.dev/muster/api/hub/v1alpha1"
 	"muster.dev/muster/test/bench"
 	"muster.dev/muster/test/harness"
 	"muster.dev/muster/test/puppet"
 )
 
-var _ = DescribeTable("hub: one object to", func(ctx SpecContext, clusters int) {
-	b := startHubBench(ctx, clusters)
-	bench.Compare(
-		bench.Contender{Name: "Muster", Run: func() bench.Sample { return b.run(ctx, b.muster(ctx)) }},
-		bench.Contender{Name: "floor", Run: func() bench.Sample { return b.floor(ctx) }},
-		bench.Contender{Name: "OCM, tuned", Needs: bench.OCM, Run: func() bench.Sample { return b.run(ctx, b.replicaSet(ctx)) }},
+var _ = DescribeTable("hub: one module to", func(ctx SpecContext, clusters int) {
+	b := startHubBench(ctx, clusters, func(g *puppet.Group, name string) client.Object { return g.Module(name) })
+	bench.Compare(append(b.contenders(ctx),
 		bench.Contender{Name: "KMM-hub", Needs: bench.KMM, Run: func() bench.Sample { return b.run(ctx, b.kmmHub(ctx)) }},
-	)
+	)...)
 }, Entry("100 works", 100), Entry("1,000 works", 1000))
+
+var _ = It("hub: one ConfigMap to 1,000 works", func(ctx SpecContext) {
+	bench.Compare(startHubBench(ctx, 1000, func(g *puppet.Group, name string) client.Object {
+		resource := &hubv1.ManagedResource{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		resource.Spec.ClusterSelector = &metav1.LabelSelector{MatchLabels: map[string]string{puppet.GroupLabel: g.Name}}
+		resource.Spec.Manifests = []hubv1.Manifest{{Raw: fmt.Appendf(nil,
+			`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":"default","name":"site"},"data":{"text":"%0256d"}}`, 0)}}
+		return resource
+	}).contenders(ctx)...)
+})
 
 type hubBench struct {
 	*puppet.Group
 	fleet *harness.Fleet
-	// work is what Muster writes for the module, which the floor and OCM write too.
-	work *workv1.ManifestWork
+	// subject makes Muster's object, and work is what Muster writes for it, which the floor and OCM write too.
+	subject func(name string) client.Object
+	work    *workv1.ManifestWork
+}
+
+func (b *hubBench) contenders(ctx context.Context) []bench.Contender {
+	return []bench.Contender{
+		{Name: "Muster", Run: func() bench.Sample { return b.run(ctx, b.muster(ctx)) }},
+		{Name: "floor", Run: func() bench.Sample { return b.floor(ctx) }},
+		{Name: "OCM, tuned", Needs: bench.OCM, Run: func() bench.Sample { return b.run(ctx, b.replicaSet(ctx)) }},
+	}
 }
 
 // hubContender is a hub controller, and how to ask things of it.
@@ -45,14 +62,15 @@ type hubContender struct {
 	deselect, reselect func()
 }
 
-func startHubBench(ctx context.Context, clusters int) *hubBench {
+func startHubBench(ctx context.Context, clusters int, subject func(*puppet.Group, string) client.Object) *hubBench {
 	fleet := harness.Start(harness.Options{})
 	b := &hubBench{fleet: fleet, Group: puppet.Add(ctx, fleet.Hub, "c", clusters), work: &workv1.ManifestWork{}}
-	module := b.Module("sample")
-	b.awaitWorks(ctx, watch.Added, clusters, func() { Expect(b.Hub.Create(ctx, module)).To(Succeed()) })
-	Expect(b.Hub.Get(ctx, client.ObjectKey{Namespace: b.Clusters[0], Name: module.Name}, b.work)).To(Succeed())
+	b.subject = func(name string) client.Object { return subject(b.Group, name) }
+	sample := b.subject("sample")
+	b.awaitWorks(ctx, watch.Added, clusters, func() { Expect(b.Hub.Create(ctx, sample)).To(Succeed()) })
+	Expect(b.Hub.Get(ctx, client.ObjectKeyFromObject(&b.works(ctx).Items[0]), b.work)).To(Succeed())
 	fleet.Stop("hub")
-	b.clear(ctx, module)
+	b.clear(ctx, sample)
 	return b
 }
 
@@ -60,9 +78,7 @@ func (b *hubBench) muster(ctx context.Context) hubContender {
 	label := func(value any) func() {
 		return func() { Expect(b.Label(ctx, b.Clusters[len(b.Clusters)-1], puppet.GroupLabel, value)).To(Succeed()) }
 	}
-	return hubContender{
-		component: "hub", object: func(name string) client.Object { return b.Module(name) }, deselect: label(nil), reselect: label(b.Name),
-	}
+	return hubContender{component: "hub", object: b.subject, deselect: label(nil), reselect: label(b.Name)}
 }
 
 // run gives a fresh controller the whole job: fan out, take 100 status updates, and drop one cluster.
