@@ -2,6 +2,8 @@ package delivery
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -101,9 +103,30 @@ func digest(work *workStatus, k *kind.Kind) *Work {
 	}
 	if k != nil {
 		w.Applied, w.Observation = observe(work, k)
-		w.Observation.Message = wire.Message(w.Observation.Message)
+		w.Observation = distrust(w.Observation, k)
 	}
 	return w
+}
+
+const (
+	maxReasonBytes = 64
+	// maxNodes is beyond any real cluster, and keeps one spoke from overflowing the fleet's sums.
+	maxNodes = 1_000_000
+)
+
+// distrust bounds what a spoke can make the hub remember, add up and print.
+func distrust(said kind.Observation, k *kind.Kind) kind.Observation {
+	said.Message = wire.Message(said.Message)
+	if len(said.Reason) > maxReasonBytes || said.Reason != wire.Message(said.Reason) {
+		said.Reason = "Reported"
+	}
+	maps.DeleteFunc(said.Nodes, func(key string, count int32) bool {
+		return !slices.Contains(k.NodeTotals, key) || count < 0 || count > maxNodes
+	})
+	if k.Project == nil {
+		said.Details = nil
+	}
+	return said
 }
 
 func foreign(entries map[string]string) map[string]string {
