@@ -30,14 +30,20 @@ type object struct {
 const musterAPI = "hub.muster.dev/v1alpha1"
 
 var units = []unit{
-	moduleUnit("chaos-nic"), moduleUnit("chaos-gpu"),
-	resourceUnit("chaos-app"), resourceUnit("chaos-db"),
-	nodePolicyUnit("chaos-rack"), nodePolicyUnit("chaos-zone"),
+	moduleUnit("chaos-nic"), staged(moduleUnit("chaos-gpu")),
+	resourceUnit("chaos-app"), staged(resourceUnit("chaos-db")),
+	nodePolicyUnit("chaos-rack"), staged(nodePolicyUnit("chaos-zone")),
 	aclUnit("chaos-web"), aclUnit("chaos-ops"),
 	{name: "chaos-machine", pinned: "spoke-1", objects: []object{{
 		musterAPI, "NodeRegistration", `{cluster: spoke-1, nodeName: node-1, labels: {machine.example.com/id: REV}}`,
 		map[string]string{"NodeRegistration NAME": "REV"},
 	}}},
+}
+
+// staged rolls a unit out one cluster at a time. The faults fail clusters, and no number of those ends the rollout.
+func staged(u unit) unit {
+	u.objects[0].spec = "{rollout: {maxConcurrency: 1, maxFailures: 100%, minSuccessTime: 1s}, " + u.objects[0].spec[1:]
+	return u
 }
 
 func moduleUnit(name string) unit {
