@@ -1,6 +1,8 @@
 package membership_test
 
 import (
+	"fmt"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -17,6 +19,8 @@ import (
 
 func isolationSpecs() {
 	forbidden := MatchError(apierrors.IsForbidden, "IsForbidden")
+	invalid := MatchError(apierrors.IsInvalid, "IsInvalid")
+	const condition = `{"type":"Applied","status":"True","reason":"Test","message":"","lastTransitionTime":"%s"}`
 	merge := func(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }
 
 	// travelling returns the Secret that the hub sends to a cluster.
@@ -79,6 +83,13 @@ spec: {clusterSelector: {matchLabels: {env: sandbox}}, secretRefs: [{name: licen
 		} {
 			Expect(agent.Patch(ctx, work(own), merge(patch))).To(And(forbidden, MatchError(ContainSubstring("only the finalizers"))), patch)
 		}
+		for _, undecodable := range []string{
+			fmt.Sprintf(`{"conditions":[`+condition+`]}`, "2020-01-01t00:00:00z"),
+			fmt.Sprintf(`{"resourceStatus":{"manifests":[{"conditions":[`+condition+`]}]}}`, "2020-01-01T00:00:00+99:99"),
+			`{"resourceStatus":{"manifests":[{"conditions":[],"resourceMeta":{"ordinal":4294967296}}]}}`,
+		} {
+			Expect(agent.Status().Patch(ctx, work(own), merge(`{"status":`+undecodable+`}`), client.DryRunAll)).To(invalid, undecodable)
+		}
 		Expect(agent.Create(ctx, &workv1.ManifestWork{ObjectMeta: named(own, "new")})).To(forbidden)
 		Expect(agent.Delete(ctx, work(own))).To(forbidden)
 		Expect(agent.List(ctx, &corev1.SecretList{}, client.InNamespace(own))).To(forbidden)
@@ -92,4 +103,31 @@ spec: {clusterSelector: {matchLabels: {env: sandbox}}, secretRefs: [{name: licen
 			Expect(agent.Status().Patch(ctx, cluster, merge(`{}`))).To(forbidden)
 		}
 	}, Entry("the add-on's agent", 0), Entry("a joined agent", 1))
+
+	It("stores no status of a cluster or an add-on that the hub could not decode", func(ctx SpecContext) {
+		write := func(object client.Object, status string) error {
+			return hub.Status().Patch(ctx, object, merge(`{"status":`+status+`}`), client.DryRunAll)
+		}
+		cluster := &clusterv1.ManagedCluster{ObjectMeta: named("", byAddOn.Name)}
+		lowerCase := fmt.Sprintf(`{"conditions":[`+condition+`]}`, "2020-01-01t00:00:00z")
+		Expect(write(cluster, `{"capacity":{"cpu":8,"memory":"32Gi"},"allocatable":{"cpu":"7500m","memory":"3e10"}}`)).To(Succeed())
+		Expect(write(cluster, `{"allocatable":{"cpu":"1e1.5"}}`)).To(invalid)
+		Expect(write(cluster, lowerCase)).To(invalid)
+		Expect(write(addOnOf(byAddOn.Name), lowerCase)).To(invalid)
+	})
+
+	It("keeps a klusterlet, which OCM lets edit its works, from editing Muster's", func(ctx SpecContext) {
+		const group = "system:open-cluster-management:spoke-1"
+		klusterlet := impersonating(group+":agent", group)
+		own, agents := &workv1.ManifestWork{ObjectMeta: named("spoke-1", "own")}, &workv1.ManifestWork{ObjectMeta: named("spoke-1", "addon-muster-deploy-0")}
+		Expect(hub.Create(ctx, own)).To(Succeed())
+		edit := func(work *workv1.ManifestWork, metadata string) error {
+			return klusterlet.Patch(ctx, work.DeepCopy(), merge(`{"metadata":`+metadata+`}`), client.DryRunAll)
+		}
+		Expect(edit(own, `{"labels":{"example.com/any":"thing"}}`)).To(Succeed())
+		Expect(edit(own, `{"labels":{"muster.dev/kind":"AclBinding","muster.dev/name":"on-call","muster.dev/cluster":"spoke-2"}}`)).To(forbidden)
+		Expect(edit(agents, `{"finalizers":["example.com/test"]}`)).To(Succeed())
+		Expect(edit(agents, `{"labels":null}`)).To(forbidden)
+		Expect(hub.Delete(ctx, own)).To(Succeed())
+	})
 }

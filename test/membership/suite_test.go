@@ -75,6 +75,14 @@ func clientFor(config *rest.Config) client.Client {
 	return must(client.New(config, client.Options{Scheme: api.NewScheme(), Mapper: hub.RESTMapper()}))
 }
 
+// impersonating has every right, so that only admission or the hub can refuse it.
+func impersonating(user string, groups ...string) client.Client {
+	GinkgoHelper()
+	config := rest.CopyConfig(hub.Config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: append(groups, "system:masters")}
+	return clientFor(config)
+}
+
 func configOf(kubeconfig []byte) *rest.Config {
 	GinkgoHelper()
 	return must(clientcmd.RESTConfigFromKubeConfig(kubeconfig))
