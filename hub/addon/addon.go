@@ -35,6 +35,7 @@ import (
 
 type addOn struct {
 	registry *fleet.Registry
+	hub      client.Reader
 	configs  utils.AddOnDeploymentConfigGetter
 	image    string
 }
@@ -52,7 +53,8 @@ func Add(mgr manager.Manager, registry *fleet.Registry, image string) error {
 	if err != nil {
 		return err
 	}
-	if err := framework.AddAgent(&addOn{registry: registry, configs: utils.NewAddOnDeploymentConfigGetter(addOns), image: image}); err != nil {
+	served := &addOn{registry: registry, hub: mgr.GetAPIReader(), configs: utils.NewAddOnDeploymentConfigGetter(addOns), image: image}
+	if err := framework.AddAgent(served); err != nil {
 		return err
 	}
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"open-cluster-management.io/addon-framework/pkg/addonfactory"
-	"open-cluster-management.io/addon-framework/pkg/utils"
 	addonv1beta1 "open-cluster-management.io/api/addon/v1beta1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
@@ -18,8 +17,14 @@ import (
 	"muster.dev/muster/manifests/charts"
 )
 
+// A klusterlet's operator copies its own pull Secret, if it has one, into each namespace with this label.
+const (
+	pullSecret      = "open-cluster-management-image-pull-credentials"
+	pullSecretLabel = "addon.open-cluster-management.io/namespace"
+)
+
 // Manifests renders the agent's chart for one cluster. An error shows on the ManagedClusterAddOn and keeps what is deployed.
-func (a *addOn) Manifests(_ context.Context, managed *clusterv1.ManagedCluster, instance *addonv1beta1.ManagedClusterAddOn) ([]runtime.Object, error) {
+func (a *addOn) Manifests(ctx context.Context, managed *clusterv1.ManagedCluster, instance *addonv1beta1.ManagedClusterAddOn) ([]runtime.Object, error) {
 	if metav1.HasAnnotation(managed.ObjectMeta, wire.JoinedAnnotation) {
 		return nil, errors.New("the cluster joined without OCM: it runs Muster's agent already, and no klusterlet")
 	}
@@ -30,11 +35,14 @@ func (a *addOn) Manifests(_ context.Context, managed *clusterv1.ManagedCluster, 
 	if cluster == nil {
 		return nil, errors.New("the hub has yet to read the ManagedCluster")
 	}
-	config, err := utils.GetDesiredAddOnDeploymentConfig(instance, a.configs)
+	config, err := a.config(ctx, instance)
 	if err != nil {
 		return nil, err
 	}
-	values := charts.Agent{Pod: charts.Pod{Image: a.image}, ClusterName: managed.Name, WorkNamespace: cluster.AddOnNamespace()}
+	values := charts.Agent{
+		Pod:         charts.Pod{Image: a.image, ImagePullSecrets: []corev1.LocalObjectReference{{Name: pullSecret}}},
+		ClusterName: managed.Name, WorkNamespace: cluster.AddOnNamespace(),
+	}
 	if config != nil {
 		configure(&values.Pod, &config.Spec)
 	}
@@ -47,6 +55,7 @@ func (a *addOn) Manifests(_ context.Context, managed *clusterv1.ManagedCluster, 
 		if object.GetKind() == "Namespace" {
 			// It holds the site's own settings, and the hub itself on a hub that manages itself.
 			object.SetAnnotations(map[string]string{addonv1beta1.DeletionOrphanAnnotationKey: ""})
+			object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{pullSecretLabel: "true"}))
 		}
 		objects[i] = object
 	}
@@ -69,25 +78,4 @@ func klusterletRole() *rbacv1.ClusterRole {
 			Verbs:     []string{"get", "list", "watch", "create", "update", "patch", "delete"},
 		}},
 	}
-}
-
-func configure(pod *charts.Pod, config *addonv1beta1.AddOnDeploymentConfigSpec) {
-	pod.Image = addonfactory.OverrideImage(config.Registries, pod.Image)
-	if placement := config.NodePlacement; placement != nil {
-		pod.NodeSelector, pod.Tolerations = placement.NodeSelector, placement.Tolerations
-	}
-	proxy := config.ProxyConfig
-	pod.Proxy = &charts.Proxy{HTTPProxy: proxy.HTTPProxy, HTTPSProxy: proxy.HTTPSProxy, NoProxy: proxy.NoProxy, CABundle: string(proxy.CABundle)}
-	for i, requirement := range config.ResourceRequirements {
-		if namesAgent(requirement.ContainerID) {
-			pod.Resources = &config.ResourceRequirements[i].Resources // the last match wins
-		}
-	}
-}
-
-// namesAgent matches an ID of the form resource:name:container, any part of which may be *.
-func namesAgent(containerID string) bool {
-	return slices.EqualFunc(strings.Split(containerID, ":"), []string{"deployments", charts.AgentName, "agent"}, func(pattern, part string) bool {
-		return pattern == "*" || pattern == part
-	})
 }

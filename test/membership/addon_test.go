@@ -12,7 +12,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
@@ -54,6 +53,13 @@ func addOnSpecs() {
 		Eventually(read(ctx, hub, addOnOf(byAddOn.Name))).Should(haveCondition("Available", metav1.ConditionTrue, ""))
 	})
 
+	It("pulls the agent's image with the Secret that a klusterlet copies for add-ons", func(ctx SpecContext) {
+		Expect(read(ctx, byAddOn, &corev1.Namespace{ObjectMeta: named("", wire.SystemNamespace)})()).To(HaveField("Labels", And(
+			HaveKeyWithValue("addon.open-cluster-management.io/namespace", "true"), HaveKey("pod-security.kubernetes.io/enforce"))))
+		Expect(read(ctx, byAddOn, &appsv1.Deployment{ObjectMeta: named(wire.SystemNamespace, wire.AgentName)})()).
+			To(HaveField("Spec.Template.Spec.ImagePullSecrets", ConsistOf(HaveField("Name", "open-cluster-management-image-pull-credentials"))))
+	})
+
 	It("does not approve the request of a cluster whose name merely starts alike", func(ctx SpecContext) {
 		ask := func(requester string) *certificatesv1.CertificateSigningRequest {
 			key := must(keyutil.ParsePrivateKeyPEM(must(keyutil.MakeEllipticPrivateKeyPEM())))
@@ -66,9 +72,8 @@ func addOnSpecs() {
 					SignerName: certificatesv1.KubeAPIServerClientSignerName, Usages: []certificatesv1.KeyUsage{certificatesv1.UsageClientAuth},
 				},
 			}
-			config, group := rest.CopyConfig(hub.Config), "system:open-cluster-management:"+requester
-			config.Impersonate = rest.ImpersonationConfig{UserName: group + ":agent", Groups: []string{group, "system:masters"}}
-			Expect(clientFor(config).Create(ctx, request)).To(Succeed())
+			group := "system:open-cluster-management:" + requester
+			Expect(impersonating(group+":agent", group).Create(ctx, request)).To(Succeed())
 			return request
 		}
 		wrong, right := ask("spoke-10"), ask("spoke-1")
