@@ -77,8 +77,7 @@ func (r *reconciler) abandon(ctx context.Context, m *member, works []workv1.Mani
 		if err := r.letGo(ctx, &works[i], false); err != nil {
 			return err
 		}
-		strip := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))
-		if err := r.hub.Patch(ctx, &works[i], strip); client.IgnoreNotFound(err) != nil {
+		if err := r.stripFinalizers(ctx, &works[i]); err != nil {
 			return err
 		}
 	}

@@ -26,9 +26,7 @@ const AgentRole = "muster-member"
 // NamespaceError says why a cluster cannot have its work namespace.
 type NamespaceError struct {
 	Namespace string
-	// Terminating is set if the trouble will pass once the namespace is gone.
-	Terminating bool
-	why         string
+	why       string
 }
 
 func (e *NamespaceError) Error() string { return fmt.Sprintf("namespace %q %s", e.Namespace, e.why) }
@@ -53,7 +51,7 @@ func CheckNamespace(namespace metav1.Object, cluster string) error {
 	ours, ocms := namespace.GetLabels()[wire.ClusterLabel], namespace.GetLabels()[clusterv1.ClusterNameLabelKey]
 	switch {
 	case namespace.GetDeletionTimestamp() != nil:
-		problem.why, problem.Terminating = "is being deleted", true
+		problem.why = "is being deleted, and can be used again once it is gone"
 	case ours != "" && ours != cluster:
 		problem.why = fmt.Sprintf("belongs to cluster %q", ours)
 	case ocms != "" && ocms != cluster:

@@ -100,7 +100,10 @@ func (r *reconciler) reconcile(ctx context.Context, name string, m *member) erro
 
 func (r *reconciler) admit(ctx context.Context, m *member) error {
 	if !m.Accepted {
-		return r.suspend(ctx, m.Name)
+		// One that has an agent is suspended, and still has works to let go of. Any other has merely asked to join.
+		if err := r.suspend(ctx, m.Name); err != nil || !m.HasAgent() {
+			return err
+		}
 	}
 	if m.Leaving {
 		return nil
@@ -114,11 +117,13 @@ func (r *reconciler) admit(ctx context.Context, m *member) error {
 			return err
 		}
 	}
-	err := Admit(ctx, r.access, m.Cluster)
-	if problem, ok := errors.AsType[*NamespaceError](err); ok {
-		m.blocked = &obstacle{reason: ReasonNamespaceUnusable, message: problem.Error()}
-	} else if err != nil {
-		return err
+	if m.Accepted {
+		err := Admit(ctx, r.access, m.Cluster)
+		if problem, ok := errors.AsType[*NamespaceError](err); ok {
+			m.blocked = &obstacle{reason: ReasonNamespaceUnusable, message: problem.Error()}
+		} else if err != nil {
+			return err
+		}
 	}
 	return r.editFinalizers(ctx, m.managed, controllerutil.AddFinalizer)
 }

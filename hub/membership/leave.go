@@ -52,6 +52,9 @@ func (r *reconciler) vacate(ctx context.Context, m *member) (bool, error) {
 	if len(remaining) == 0 {
 		return true, nil
 	}
+	if err := r.finishMoved(ctx, m, remaining); err != nil {
+		return false, err
+	}
 	deleted := m.departing().GetDeletionTimestamp()
 	if deleted == nil {
 		// Without a deletion to say so, such as on a hub that is half restored, nothing is taken away.
@@ -73,6 +76,29 @@ func (r *reconciler) vacate(ctx context.Context, m *member) (bool, error) {
 		}
 	}
 	return false, nil
+}
+
+// finishMoved ends the works that were let go of in a namespace which the add-on's agent has moved away from, as it
+// does when another cluster takes that name. The agent has them anew, and will never look at these again.
+func (r *reconciler) finishMoved(ctx context.Context, m *member, works []workv1.ManifestWork) error {
+	if m.Applier != fleet.AddOn || !m.Online {
+		return nil
+	}
+	for i := range works {
+		work := &works[i]
+		option, left := work.Spec.DeleteOption, work.Namespace != m.WorkNamespace() && work.Namespace != m.Name
+		if left && work.DeletionTimestamp != nil && option != nil && option.PropagationPolicy == workv1.DeletePropagationPolicyTypeOrphan {
+			if err := r.stripFinalizers(ctx, work); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *reconciler) stripFinalizers(ctx context.Context, work *workv1.ManifestWork) error {
+	strip := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))
+	return client.IgnoreNotFound(r.hub.Patch(ctx, work, strip))
 }
 
 func (r *reconciler) unneeded(ctx context.Context, m *member) ([]string, error) {
@@ -140,10 +166,10 @@ func describeRemaining(cluster *fleet.Cluster, works []workv1.ManifestWork) stri
 	for i := range works[:min(len(works), worksShown)] {
 		shown = append(shown, subjectOf(&works[i]))
 	}
-	if more := len(works) - len(shown); more > 0 {
-		shown = append(shown, fmt.Sprintf("%d more", more))
-	}
 	message := "waiting for the cluster to let go of " + strings.Join(shown, ", ")
+	if more := len(works) - len(shown); more > 0 {
+		message += fmt.Sprintf(" and %d more", more)
+	}
 	if !cluster.Online {
 		return message + "; it is " + offline(cluster)
 	}

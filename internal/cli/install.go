@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"muster.dev/muster/api/wire"
 	"muster.dev/muster/internal/install"
@@ -54,10 +56,8 @@ func newInstallCommand(cluster genericclioptions.RESTClientGetter) *cobra.Comman
 }
 
 func (o *installOptions) run(ctx context.Context, cluster genericclioptions.RESTClientGetter, out io.Writer) (err error) {
-	if o.valuesFile != "" {
-		if o.values.Values, err = chartutil.ReadValuesFile(o.valuesFile); err != nil {
-			return fmt.Errorf("--values %s: %w", o.valuesFile, err)
-		}
+	if o.values.Values, err = readValues(o.valuesFile); err != nil {
+		return err
 	}
 	// Rendering first refuses bad values before anything has changed.
 	objects, err := o.values.Objects()
@@ -67,22 +67,20 @@ func (o *installOptions) run(ctx context.Context, cluster genericclioptions.REST
 	if o.dryRun {
 		return printManifests(objects, out)
 	}
-	config, err := cluster.ToRESTConfig()
+	config, hub, err := connect(cluster.ToRESTConfig)
 	if err != nil {
 		return err
 	}
-	release, err := install.HelmRelease(ctx, config, charts.HubName)
-	if err != nil {
+	err = install.RefuseHelmRelease(ctx, hub, charts.HubName, "use `helm upgrade`")
+	if o.takeOver && errors.Is(err, install.ErrHelmRelease) {
+		return install.TakeOver(ctx, config, out) // the hub is there already, and has been waiting for this
+	} else if err != nil {
 		return err
 	}
 	if o.takeOver {
-		// Under Helm, the hub is there already and has been waiting for this.
-		if err := install.TakeOver(ctx, config, out); err != nil || release != "" {
+		if err := install.TakeOver(ctx, config, out); err != nil {
 			return err
 		}
-	}
-	if release != "" {
-		return fmt.Errorf("the hub belongs to Helm release %s: use `helm upgrade`", release)
 	}
 	if err := install.Hub(ctx, config, o.values); err != nil {
 		return err
@@ -94,6 +92,18 @@ func (o *installOptions) run(ctx context.Context, cluster genericclioptions.REST
 		fmt.Fprintln(out, "Installed the hub's CRDs and RBAC, but not its Deployment: give --image, or run muster-hub yourself.")
 	}
 	return nil
+}
+
+// readValues reads the file that --values names, if it names one.
+func readValues(file string) (map[string]any, error) {
+	if file == "" {
+		return map[string]any{}, nil
+	}
+	values, err := chartutil.ReadValuesFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("--values %s: %w", file, err)
+	}
+	return values, nil
 }
 
 // refreshKubectlCache makes `kubectl get fleet` work at once: kubectl looks for a category only in its cache.
@@ -130,7 +140,7 @@ func newUninstallCommand(cluster genericclioptions.RESTClientGetter) *cobra.Comm
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeout(command.Context(), timeout)
 			defer cancel()
-			config, err := cluster.ToRESTConfig()
+			config, c, err := connect(cluster.ToRESTConfig)
 			if err != nil {
 				return err
 			}
@@ -141,7 +151,7 @@ func newUninstallCommand(cluster genericclioptions.RESTClientGetter) *cobra.Comm
 			if stopOnly {
 				return side.Stop(ctx, config, command.OutOrStdout())
 			}
-			return uninstall(ctx, config, side, command.OutOrStdout())
+			return uninstall(ctx, config, c, side, command.OutOrStdout())
 		},
 	}
 	flags := command.Flags()
@@ -151,13 +161,9 @@ func newUninstallCommand(cluster genericclioptions.RESTClientGetter) *cobra.Comm
 	return command
 }
 
-func uninstall(ctx context.Context, config *rest.Config, side install.Side, out io.Writer) error {
-	release, err := install.HelmRelease(ctx, config, side.Name)
-	if err != nil {
+func uninstall(ctx context.Context, config *rest.Config, c client.Reader, side install.Side, out io.Writer) error {
+	if err := install.RefuseHelmRelease(ctx, c, side.Name, "use `helm uninstall`"); err != nil {
 		return err
-	}
-	if release != "" {
-		return fmt.Errorf("%s belongs to Helm release %s: use `helm uninstall`", side.Name, release)
 	}
 	if err := side.Uninstall(ctx, config, out); err != nil {
 		return err

@@ -11,13 +11,14 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"helm.sh/helm/v3/pkg/chartutil"
+	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"muster.dev/muster/api"
+	"muster.dev/muster/api/wire"
 	"muster.dev/muster/internal/install"
 	"muster.dev/muster/internal/join"
 	"muster.dev/muster/manifests/charts"
@@ -134,7 +135,8 @@ func (o *joinOptions) run(ctx context.Context, getter genericclioptions.RESTClie
 		return err
 	}
 	if spokeConfig == nil {
-		fmt.Fprintf(progress, "Registered %s. Apply these manifests to it with `kubectl apply --server-side` within %v; they hold a credential.\n", o.Name, o.ValidFor)
+		fmt.Fprintf(progress, "Registered %s. Apply these manifests to it with `kubectl apply --server-side` within %s; they hold a credential.\n",
+			o.Name, duration.HumanDuration(cmp.Or(o.ValidFor, join.DefaultValidFor)))
 		return printManifests(objects, out)
 	}
 	if err := install.Apply(ctx, spokeConfig, objects); err != nil {
@@ -152,9 +154,13 @@ func (o *joinOptions) run(ctx context.Context, getter genericclioptions.RESTClie
 }
 
 func (o *joinOptions) completeValues(ctx context.Context, hub client.Reader) (err error) {
-	if o.valuesFile != "" {
-		if o.values.Values, err = chartutil.ReadValuesFile(o.valuesFile); err != nil {
-			return fmt.Errorf("--values %s: %w", o.valuesFile, err)
+	if o.values.Values, err = readValues(o.valuesFile); err != nil {
+		return err
+	}
+	// The credential that is handed over fits no other values.
+	for key, only := range map[string]string{"workNamespace": o.Name, "hubKubeconfigSecret": wire.HubKubeconfigSecret} {
+		if value := o.values.Values[key]; value != nil && value != "" && value != only {
+			return fmt.Errorf("--values %s: with join, %s can only be %q", o.valuesFile, key, only)
 		}
 	}
 	if o.values.Image == "" && o.values.Values["image"] == nil {

@@ -73,7 +73,7 @@ func (o *unjoinOptions) run(ctx context.Context, getter genericclioptions.RESTCl
 		return nil
 	}
 	if !o.spoke.given() {
-		fmt.Fprintln(out, "Its agent is still installed: `kubectl muster uninstall --agent` on that cluster removes it.")
+		fmt.Fprintln(out, "Its agent is still installed. To remove it, repeat the command with --spoke-context or --spoke-kubeconfig.")
 		return nil
 	}
 	config, spoke, err := o.spoke.connect()

@@ -3,6 +3,7 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,16 +35,6 @@ func Hub(ctx context.Context, config *rest.Config, values charts.Hub) error {
 	return Apply(ctx, config, objects)
 }
 
-// Agent installs or upgrades the agent's namespace, ServiceAccount, RBAC and, given an image, its Deployment.
-// The agent installs its CRDs itself.
-func Agent(ctx context.Context, config *rest.Config, values charts.Agent) error {
-	objects, err := values.Objects()
-	if err != nil {
-		return err
-	}
-	return Apply(ctx, config, objects)
-}
-
 // Apply applies objects in order.
 func Apply(ctx context.Context, config *rest.Config, objects []*unstructured.Unstructured) error {
 	c, err := newClient(config)
@@ -70,15 +61,17 @@ func apply(ctx context.Context, c client.Client, object *unstructured.Unstructur
 	return nil
 }
 
-// HelmRelease returns the name of the Helm release that installed a chart, or "" if Helm did not.
-func HelmRelease(ctx context.Context, config *rest.Config, chart string) (string, error) {
-	c, err := newClient(config)
-	if err != nil {
-		return "", err
-	}
+// ErrHelmRelease says that a chart is Helm's to change.
+var ErrHelmRelease = errors.New("belongs to Helm release")
+
+// RefuseHelmRelease fails with ErrHelmRelease, and what to do instead, if Helm installed a chart.
+func RefuseHelmRelease(ctx context.Context, c client.Reader, chart, instead string) error {
 	account := &corev1.ServiceAccount{}
-	err = c.Get(ctx, client.ObjectKey{Namespace: wire.SystemNamespace, Name: chart}, account)
-	return account.Annotations["meta.helm.sh/release-name"], client.IgnoreNotFound(err)
+	err := c.Get(ctx, client.ObjectKey{Namespace: wire.SystemNamespace, Name: chart}, account)
+	if release := account.Annotations["meta.helm.sh/release-name"]; release != "" {
+		return fmt.Errorf("%s %w %s: %s", chart, ErrHelmRelease, release, instead)
+	}
+	return client.IgnoreNotFound(err)
 }
 
 func newClient(config *rest.Config) (client.Client, error) {

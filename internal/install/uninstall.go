@@ -52,7 +52,7 @@ func HubSide() Side {
 	return Side{charts.HubName, values.Objects, held}
 }
 
-// AgentSide is what Agent installs.
+// AgentSide is what the agent's chart installs.
 func AgentSide() Side {
 	values := charts.Agent{Pod: charts.Pod{Image: "any"}, ClusterName: "any"}
 	return Side{charts.AgentName, values.Objects, names(manifests.SpokeCRDs())}

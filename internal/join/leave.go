@@ -58,6 +58,9 @@ func Leave(ctx context.Context, hub client.Client, options LeaveOptions) (Depart
 	if err != nil {
 		return Departure{}, err
 	}
+	if object.GetDeletionTimestamp() == nil && !controllerutil.ContainsFinalizer(object, wire.Finalizer) {
+		return Departure{}, fmt.Errorf("no hub holds cluster %q, so nothing would revoke its grants and its credential: install or start the hub first", options.Name)
+	}
 	_, addOn := object.(*addonv1beta1.ManagedClusterAddOn)
 	if options.Purge && addOn {
 		return Departure{}, errors.New("nothing is purged when the add-on goes: the cluster stays selected, and its klusterlet takes over")

@@ -128,18 +128,22 @@ func (s *Sandbox) joinAll(ctx context.Context) error {
 	return each(ctx, s.members(), func(ctx context.Context, spoke Cluster) error { return spoke.Join(ctx) })
 }
 
-// Join installs the agent's RBAC on a spoke, registers it with the hub and writes its HubKubeconfig.
+// Join registers a spoke with the hub, installs all of its agent but the Deployment, and writes its HubKubeconfig.
 func (c Cluster) Join(ctx context.Context) error {
 	hub, hubErr := c.sandbox.Cluster(Hub).Admin()
 	spoke, spokeErr := c.Admin()
 	if err := errors.Join(hubErr, spokeErr); err != nil {
 		return err
 	}
-	if err := install.Agent(ctx, spoke, charts.Agent{ClusterName: c.Name}); err != nil {
-		return err
-	}
 	kubeconfig, err := join.Register(ctx, hub, join.Options{Name: c.Name, Labels: ClusterLabels(), ValidFor: 7 * 24 * time.Hour})
 	if err != nil {
+		return err
+	}
+	objects, err := join.AgentObjects(charts.Agent{ClusterName: c.Name}, kubeconfig)
+	if err != nil {
+		return err
+	}
+	if err := install.Apply(ctx, spoke, objects); err != nil {
 		return err
 	}
 	return os.WriteFile(c.HubKubeconfig(), kubeconfig, 0o600)

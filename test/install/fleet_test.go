@@ -98,6 +98,7 @@ var _ = Describe("a running fleet", Ordered, func() {
 		fleet.Stop(sandbox.Hub)
 		kubectl(fleet.Hub, "muster", "uninstall")
 		Expect(kubectl(fleet.Hub, "get", "fleet,managedclusters", "--output=jsonpath={.items[*].metadata.finalizers}")).To(BeEmpty())
+		Expect(refusal(fleet.Hub, "muster", "unjoin", "spoke-1")).To(ContainSubstring("nothing would revoke its grants"))
 		expectUntouched(ctx)
 
 		kubectl(fleet.Hub, "muster", "install")

@@ -84,6 +84,8 @@ var _ = Describe("the Helm charts", Ordered, func() {
 	It("are not for the plugin to upgrade or uninstall", func() {
 		Expect(refusal(helmCluster, "muster", "install")).To(ContainSubstring("helm upgrade"))
 		Expect(refusal(helmCluster, "muster", "uninstall")).To(ContainSubstring("helm uninstall"))
+		Expect(refusal(fleet.Hub, "muster", "join", "other", "--image", image, "--spoke-kubeconfig", helmCluster.Kubeconfig())).
+			To(ContainSubstring("belongs to Helm release"))
 	})
 
 	It("uninstall without deleting a CRD or stranding a finalizer", func(ctx SpecContext) {

@@ -47,6 +47,7 @@ func expectRestricted(ctx context.Context, cluster *harness.Cluster, spec corev1
 var _ = Describe("kubectl muster install", Ordered, func() {
 	It("refuses bad values before it changes anything", func() {
 		Expect(refusal(fresh, "muster", "install", "--values", valuesFile("replica: 3"))).To(ContainSubstring("replica"))
+		Expect(refusal(fresh, "muster", "join", "edge", "--values", valuesFile("workNamespace: other"))).To(ContainSubstring(`workNamespace can only be "edge"`))
 		Expect(kubectl(fresh, "get", "crd", "--output=name")).To(BeEmpty())
 	})
 

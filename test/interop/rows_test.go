@@ -2,6 +2,7 @@ package interop_test
 
 import (
 	"context"
+	"os"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -32,6 +33,20 @@ func awaitAvailable(ctx context.Context, reason string) {
 		Should(And(HaveField("Status", BeEquivalentTo("True")), HaveField("Message", ContainSubstring(reason))))
 }
 
+func registerKlusterlet(ctx context.Context) {
+	GinkgoHelper()
+	kubectl(hub, "delete", "certificatesigningrequests", "--all")
+	fleet.Start(registrationAgent)
+	requests := mainjob.Field(hub, ".items[*].metadata.name", "certificatesigningrequests")
+	Eventually(requests).ShouldNot(BeEmpty())
+	names, _ := requests()
+	kubectl(hub, append([]string{"certificate", "approve"}, strings.Fields(names)...)...)
+	Eventually(hub.Kubectl).WithArguments("patch", "managedcluster", spoke.Name, "--type=merge",
+		`--patch={"metadata":{"labels":{"env":"sandbox"}},"spec":{"hubAcceptsClient":true,"leaseDurationSeconds":60}}`).ShouldNot(BeEmpty())
+	awaitAvailable(ctx, "Managed cluster is available")
+	fleet.Start(workAgent)
+}
+
 func setInstallStrategy(strategy string) {
 	GinkgoHelper()
 	kubectl(hub, "patch", "clustermanagementaddon/muster", "--type=merge", `--patch={"spec":{"installStrategy":`+strategy+`}}`)
@@ -41,6 +56,7 @@ var _ = Describe("One cluster on an OCM hub", Ordered, func() {
 	var uids []types.UID
 	addOn := []string{"managedclusteraddon/muster", "--namespace=spoke-1"}
 	agent := []string{"deployment/muster-agent", "--namespace=muster-system"}
+	admission := []string{"validatingadmissionpolicy/muster-node-record"}
 
 	expectKlusterletAlone := func(ctx context.Context) {
 		GinkgoHelper()
@@ -53,6 +69,7 @@ var _ = Describe("One cluster on an OCM hub", Ordered, func() {
 	expectAddOn := func(ctx context.Context) {
 		GinkgoHelper()
 		runAddOnAgent(ctx)
+		kubectl(spoke, append([]string{"get"}, admission...)...)
 		mainjob.AwaitReady(hub, 1)
 		Eventually(mainjob.Works(ctx, hub, spoke.Name)).Should(BeEmpty())
 		Expect(mainjob.Works(ctx, hub, addOnNamespace)()).To(ContainElements("ManagedClusterModule", "AclBinding"))
@@ -84,19 +101,28 @@ kind: ClusterClaim
 metadata: {name: kernel-versions.kmm.node.kubernetes.io}
 spec: {value: 6.1.0-18-amd64}
 `)
-		fleet.Start(registrationAgent)
-		requests := mainjob.Field(hub, ".items[*].metadata.name", "certificatesigningrequests")
-		Eventually(requests).ShouldNot(BeEmpty())
-		names, _ := requests()
-		kubectl(hub, append([]string{"certificate", "approve"}, strings.Fields(names)...)...)
-		Eventually(hub.Kubectl).WithArguments("patch", "managedcluster", spoke.Name, "--type=merge",
-			`--patch={"metadata":{"labels":{"env":"sandbox"}},"spec":{"hubAcceptsClient":true,"leaseDurationSeconds":60}}`).ShouldNot(BeEmpty())
-		awaitAvailable(ctx, "Managed cluster is available")
-		fleet.Start(workAgent)
+		registerKlusterlet(ctx)
 
 		expectKlusterletAlone(ctx)
 		_, err := hub.Kubectl("muster", "join", spoke.Name, "--print-kubeconfig")
 		Expect(err).To(MatchError(ContainSubstring("has a klusterlet")))
+	})
+
+	It("keeps its objects when it is deleted, though OCM gets to its works first", func(ctx SpecContext) {
+		fleet.Stop(sandbox.Hub)
+		kubectl(hub, "delete", "managedcluster", spoke.Name, "--wait=false")
+		Eventually(mainjob.Condition(ctx, hub, spoke.Name, clusterv1.ManagedClusterConditionDeleting)).
+			Should(HaveField("Message", ContainSubstring("Muster's hub removes this work")))
+		fleet.Start(sandbox.Hub)
+		awaitGone(hub, "managedcluster", spoke.Name)
+		Expect(mainjob.UIDs(ctx, spoke)).To(Equal(uids))
+
+		fleet.Stop(workAgent)
+		fleet.Stop(registrationAgent)
+		kubectl(spoke, "delete", "secrets", "--all", "--namespace="+klusterletNamespace)
+		Expect(os.RemoveAll(klusterletCredentials())).To(Succeed())
+		registerKlusterlet(ctx)
+		expectKlusterletAlone(ctx)
 	})
 
 	It("leaves objects with the klusterlet's cluster under deletionPolicy Orphan", func() {
@@ -168,6 +194,7 @@ spec:
 		kubectl(hub, append([]string{"delete", "--timeout=3m"}, addOn...)...)
 		mainjob.ExpectWithdrawn(ctx, spoke, uids)
 		awaitGone(spoke, agent...)
+		awaitGone(spoke, admission...)
 		fleet.Stop(addOnAgent)
 		awaitGone(hub, "namespace", addOnNamespace)
 		awaitGone(hub, "manifestwork/addon-muster-deploy-0", "--namespace=spoke-1")

@@ -14,6 +14,10 @@ import (
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"muster.dev/muster/api/wire"
@@ -65,16 +69,17 @@ var _ = BeforeSuite(func(ctx SpecContext) {
 	kubectl(spoke, "create", "namespace", klusterletNamespace)
 
 	onHub := []string{"--kubeconfig=" + hub.Kubeconfig(), "--namespace=" + hubNamespace}
-	addOCM("ocm-registration", "registration", "controller", onHub...)
+	addOCM("ocm-registration", "registration", "controller", "--namespace="+hubNamespace,
+		"--kubeconfig="+kubeconfigAs(hub, "system:serviceaccount:"+hubNamespace+":registration-controller-sa", "system:masters"))
 	addOCM("ocm-placement", "placement", "controller", onHub...)
 	addOCM("ocm-addon", "addon", "manager", onHub...)
-	credentials := spoke.Path("klusterlet")
+	credentials := klusterletCredentials()
 	onSpoke := []string{
 		"--kubeconfig=" + spoke.Kubeconfig(), "--namespace=" + klusterletNamespace, "--spoke-cluster-name=" + spoke.Name,
 		"--agent-id=stock", "--hub-kubeconfig-dir=" + credentials,
 	}
 	addOCM(registrationAgent, "registration", "agent", append(onSpoke, "--bootstrap-kubeconfig="+hub.Kubeconfig())...)
-	addOCM(workAgent, "work", "agent", append(onSpoke, "--status-sync-interval=2s",
+	addOCM(workAgent, "work", "agent", append(onSpoke, "--status-sync-interval=2s", "--spoke-kubeconfig="+grantWorkAgent(ctx),
 		"--workload-source-driver=kube", "--workload-source-config="+filepath.Join(credentials, "kubeconfig"))...)
 	for _, name := range []string{hub.ControllerManager(), sandbox.Hub, "ocm-registration", "ocm-placement", "ocm-addon"} {
 		fleet.Start(name)
@@ -86,6 +91,43 @@ func kubectl(cluster *harness.Cluster, args ...string) string {
 	output, err := cluster.Kubectl(args...)
 	Expect(err).NotTo(HaveOccurred())
 	return output
+}
+
+func klusterletCredentials() string { return spoke.Path("klusterlet") }
+
+func kubeconfigAs(cluster *harness.Cluster, user string, groups ...string) string {
+	GinkgoHelper()
+	keys, err := cluster.Issue(user, groups)
+	Expect(err).NotTo(HaveOccurred())
+	path := cluster.Path("ocm.kubeconfig")
+	Expect(cluster.WriteKubeconfig(path, &clientcmdapi.AuthInfo{ClientCertificateData: keys.Cert, ClientKeyData: keys.Key})).To(Succeed())
+	return path
+}
+
+// grantWorkAgent returns a kubeconfig with no right that OCM's operator does not give a work agent: the role admin,
+// its records, namespaces and RBAC, and whatever other roles aggregate to it.
+func grantWorkAgent(ctx context.Context) string {
+	GinkgoHelper()
+	aggregated := map[string]string{"open-cluster-management.io/aggregate-to-work": "true"}
+	rule := func(group, resources, verbs string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: strings.Fields(resources), Verbs: strings.Fields(verbs)}
+	}
+	const manage = "get list watch create update patch delete"
+	Expect(spoke.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "work-agent-own", Labels: aggregated}, Rules: []rbacv1.PolicyRule{
+		rule(workv1.GroupName, "appliedmanifestworks", manage),
+		rule(workv1.GroupName, "appliedmanifestworks/status", "update patch"),
+		rule(corev1.GroupName, "namespaces", manage),
+		rule(rbacv1.GroupName, "rolebindings clusterrolebindings", manage),
+		rule(rbacv1.GroupName, "roles clusterroles", manage+" bind escalate"),
+	}})).To(Succeed())
+	Expect(spoke.Create(ctx, &rbacv1.ClusterRole{
+		ObjectMeta:      metav1.ObjectMeta{Name: "work-agent"},
+		AggregationRule: &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: aggregated}}},
+	})).To(Succeed())
+	for _, role := range []string{"admin", "work-agent"} {
+		kubectl(spoke, "create", "clusterrolebinding", "klusterlet-"+role, "--clusterrole="+role, "--user="+workAgent)
+	}
+	return kubeconfigAs(spoke, workAgent)
 }
 
 // installOCMKinds takes from OCM's API module the definitions that OCM's programs need and Muster does not.

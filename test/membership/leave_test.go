@@ -13,6 +13,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"muster.dev/muster/api/wire"
 	"muster.dev/muster/hub/membership"
@@ -29,6 +30,17 @@ func leavingSpecs() {
 	BeforeAll(func(ctx SpecContext) {
 		mainjob.AwaitReady(hub, 2)
 		joinedUIDs, addOnUIDs = mainjob.UIDs(ctx, joined), mainjob.UIDs(ctx, byAddOn)
+	})
+
+	It("refuses the deletions that would outrun the clean-up", func(ctx SpecContext) {
+		ocm := impersonating("system:serviceaccount:open-cluster-management-hub:registration-controller-sa")
+		Expect(ocm.Delete(ctx, &workv1.ManifestWork{ObjectMeta: named(joined.Name, "nic-driver")}, client.DryRunAll)).
+			To(MatchError(ContainSubstring("Muster's hub removes this work")))
+		Expect(ocm.Delete(ctx, &workv1.ManifestWork{ObjectMeta: named(byAddOn.Name, "addon-muster-deploy-0")}, client.DryRunAll)).To(Succeed())
+		for _, kind := range []string{"managedclusteraddon", "clustermanagementaddon"} {
+			Expect(errorOf(hub.Kubectl("delete", kind, wire.AddOnName, "--namespace="+byAddOn.Name, "--cascade=foreground", "--dry-run=server"))).
+				To(MatchError(ContainSubstring("delete it in the background")))
+		}
 	})
 
 	It("unjoins: grants, taints, credential and agent go; drivers and manifests stay", func(ctx SpecContext) {
@@ -48,8 +60,18 @@ spec: {workload: {manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name:
 		Expect(gone(ctx, hub, &corev1.ServiceAccount{ObjectMeta: named(joined.Name, wire.AgentName)})()).To(BeTrue())
 		Eventually(listWorksWith(ctx, token)).ShouldNot(Succeed())
 
+		By("with a record such as a forced departure leaves")
 		fleet.Stop(joined.Name)
+		record := &workv1.AppliedManifestWork{ObjectMeta: named("", "muster.abandoned")}
+		record.Labels, record.Finalizers = map[string]string{"muster.dev/agent": "muster"}, []string{workv1.AppliedManifestWorkFinalizer}
+		Expect(joined.Create(ctx, record)).To(Succeed())
+		owned := &corev1.ConfigMap{ObjectMeta: named("default", "abandoned")}
+		Expect(controllerutil.SetOwnerReference(record, owned, joined.Scheme())).To(Succeed())
+		Expect(joined.Create(ctx, owned)).To(Succeed())
+
 		Expect(muster("unjoin", joined.Name, "--spoke-kubeconfig="+joined.Kubeconfig())).To(ContainSubstring("Removed its agent"))
+		Eventually(gone(ctx, joined, record)).Should(BeTrue())
+		Expect(read(ctx, joined, owned)()).To(HaveField("OwnerReferences", BeEmpty()))
 		Expect(gone(ctx, joined, agent)()).To(BeTrue())
 		Expect(joined.Kubectl("get", "secrets", "--namespace="+wire.SystemNamespace)).NotTo(ContainSubstring("muster-hub"))
 	})
