@@ -208,6 +208,10 @@ var _ = It("shows a Secret's change without its data, and its status to a viewer
 	Eventually(muster).WithArguments("status --as viewer").Should(exit(0, "ManagedResource/db 2/2 Ready Ready"))
 })
 
+var _ = It("completes the names of clusters", func() {
+	Expect(muster("__complete status --cluster spoke")).To(exit(0, "spoke-1 spoke-2"))
+})
+
 var _ = DescribeTable("a question that cannot be answered",
 	func(line, message string) { Expect(muster(line)).To(exit(2, message)) },
 	Entry(nil, "status nic-driver", "must be KIND/NAME"),
@@ -215,5 +219,6 @@ var _ = DescribeTable("a question that cannot be answered",
 	Entry(nil, "status mcm/none", "not found"),
 	Entry(nil, "status --cluster none", `no ManagedCluster "none"`),
 	Entry(nil, "status -o xml", "must be json, yaml or wide"),
+	Entry(nil, "rollout staus mcm/nic-driver", `unknown command "staus"`),
 	Entry(nil, "diff -f none.yaml", "no such file"),
 )

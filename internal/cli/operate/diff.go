@@ -211,7 +211,7 @@ func (d *difference) print(out *screen.Screen, wide bool) {
 		actionFail: "would keep what they have", actionLose: "would lose it", actionChange: "would change", actionGain: "would gain it",
 	}
 	for i, object := range d.Objects {
-		if i > 0 {
+		if i > 0 && len(object.Changes)+len(d.Objects[i-1].Changes) > 0 {
 			out.Line()
 		}
 		sums := map[action]int{}

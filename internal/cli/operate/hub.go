@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"muster.dev/muster/api"
@@ -200,4 +201,17 @@ func (h *hub) survey(ctx context.Context, cluster string, objects ...*unstructur
 	}
 	findings, err := surveyor.Survey(ctx, objects)
 	return findings, surveyor.Fleet, err
+}
+
+// completeCluster offers the fleet's clusters to the shell for --cluster.
+func completeCluster(command *cobra.Command, flags genericclioptions.RESTClientGetter) {
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("cluster", func(command *cobra.Command, _ []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+		clusters := &clusterv1.ManagedClusterList{}
+		if h, err := connect(flags); err == nil && h.List(command.Context(), clusters) == nil {
+			for i := range clusters.Items {
+				names = append(names, clusters.Items[i].Name)
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}))
 }

@@ -36,7 +36,11 @@ func objectCommand(flags genericclioptions.RESTClientGetter, verb, short string,
 }
 
 func rolloutCommand(flags genericclioptions.RESTClientGetter) *cobra.Command {
-	command := &cobra.Command{Use: "rollout", Short: "Follow and steer how a change reaches the fleet", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use: "rollout", Short: "Follow and steer how a change reaches the fleet", Args: cobra.NoArgs,
+		// Without it cobra checks no argument, and a misspelt `rollout status` would succeed.
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
 	command.AddCommand(
 		rolloutStatusCommand(flags), historyCommand(flags), undoCommand(flags),
 		objectCommand(flags, "pause", "Stop changing an object's works, by setting spec.suspend", suspend(true, "paused")),

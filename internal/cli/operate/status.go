@@ -57,6 +57,7 @@ func statusCommand(flags genericclioptions.RESTClientGetter) *cobra.Command {
 	}
 	command.Flags().StringVar(&cluster, "cluster", "", "show only this cluster")
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "keep the view current until interrupted")
+	completeCluster(command, flags)
 	output.addTo(command)
 	return command
 }

@@ -208,7 +208,8 @@ func (o *objectStatus) printDetail(out *screen.Screen, wide bool) {
 		revision += ", rollout " + string(o.Rollout.Phase)
 	}
 	out.Paragraph(screen.Text{Text: "Revision: "}, revision)
-	if len(o.Nodes) > 0 {
+	// Only clusters on the current revision count their nodes, so none does after a rollback.
+	if len(o.Nodes) > 0 && o.NumberApplied > 0 {
 		out.Paragraph(screen.Text{Text: "Nodes:    "}, nodeTotals(o.Nodes))
 	}
 	if len(o.Clusters) == 0 || len(o.Clusters) > smallFleet && !wide {

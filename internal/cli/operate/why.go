@@ -46,6 +46,7 @@ func whyCommand(flags genericclioptions.RESTClientGetter) *cobra.Command {
 	command.Flags().StringVar(&node.name, "node", "", "go on to this node")
 	command.Flags().StringVar(&node.kubeconfig, "spoke-kubeconfig", "", "read --node from the cluster itself, which knows more than it reports")
 	cobra.CheckErr(command.MarkFlagRequired("cluster"))
+	completeCluster(command, flags)
 	output.addTo(command)
 	return command
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -40,16 +42,19 @@ type Screen struct {
 
 	out    io.Writer
 	colour bool
+	// height is the terminal's, or 0 if it is unknown.
+	height int
 	buffer strings.Builder
-	drawn  string
+	// view is the last that was refreshed, and shown as much of it as there was room for.
+	view, shown string
 }
 
 // New returns a screen that draws on out.
 func New(out io.Writer) *Screen {
 	s := &Screen{out: out, Width: 80}
 	if file, ok := out.(*os.File); ok {
-		if width, _, err := term.GetSize(int(file.Fd())); err == nil {
-			s.Terminal, s.colour = true, os.Getenv("NO_COLOR") == ""
+		if width, height, err := term.GetSize(int(file.Fd())); err == nil {
+			s.Terminal, s.colour, s.height = true, os.Getenv("NO_COLOR") == "", height
 			if width > 0 {
 				s.Width = max(width, 40)
 			}
@@ -166,28 +171,63 @@ func (s *Screen) Table(t Table) {
 	}
 }
 
-// Flush writes what was printed.
+// Flush writes what was printed, after the whole of a last view that the terminal had no room for.
 func (s *Screen) Flush() error {
-	_, err := io.WriteString(s.out, s.buffer.String())
+	text := s.buffer.String()
 	s.buffer.Reset()
+	if s.shown != s.view {
+		text, s.shown = s.erase()+s.view+text, s.view
+	}
+	_, err := io.WriteString(s.out, text)
 	return err
 }
 
 // Refresh is Flush for a view that replaces the last. In a pipe it appends, and only what has changed.
 func (s *Screen) Refresh() error {
-	view, before := s.buffer.String(), s.drawn
+	view, before := s.buffer.String(), ""
 	s.buffer.Reset()
-	s.drawn = view
-	switch rows := strings.Count(before, "\n"); {
-	case view == before:
+	if view == s.view {
 		return nil
-	case s.Terminal && rows > 0:
-		view = fmt.Sprintf("\x1b[%dF\x1b[J", rows) + view
-	case rows > 1:
-		view = "\n" + view
 	}
-	_, err := io.WriteString(s.out, view)
+	shown := view
+	if s.Terminal {
+		before, shown = s.erase(), s.fit(view)
+	} else if strings.Count(s.view, "\n") > 1 {
+		before = "\n"
+	}
+	s.view, s.shown = view, shown
+	_, err := io.WriteString(s.out, before+shown)
 	return err
+}
+
+func (s *Screen) erase() string {
+	if s.shown == "" {
+		return ""
+	}
+	// From the second column: tmux takes an erasure from the corner for a clear, and keeps the view in its history.
+	return fmt.Sprintf("\x1b[%dF\x1b[K\x1b[C\x1b[J\r", s.rows(s.shown))
+}
+
+// fit cuts a view to the terminal's height: what scrolls off the top is the most pressing, and cannot be erased.
+func (s *Screen) fit(view string) string {
+	if s.height == 0 || s.rows(view) < s.height {
+		return view
+	}
+	lines, kept := slices.Collect(strings.Lines(view)), 0
+	for room := s.height - 2; s.rows(lines[kept]) <= room; kept++ { // less the note and the cursor
+		room -= s.rows(lines[kept])
+	}
+	return fmt.Sprintf("%s... and %d more lines\n", strings.Join(lines[:kept], ""), len(lines)-kept)
+}
+
+var colourCodes = regexp.MustCompile("\x1b\\[[0-9]+m")
+
+// rows counts those that the text takes on the terminal, which folds long lines.
+func (s *Screen) rows(text string) (rows int) {
+	for line := range strings.Lines(colourCodes.ReplaceAllString(text, "")) {
+		rows += 1 + max(utf8.RuneCountInString(strings.TrimSuffix(line, "\n"))-1, 0)/s.Width
+	}
+	return rows
 }
 
 // Write passes on bytes that are meant for a program.

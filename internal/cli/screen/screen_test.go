@@ -34,3 +34,24 @@ func TestAPipeGetsOnlyViewsThatDiffer(t *testing.T) {
 	}
 	g.Expect(out.String()).To(Equal("one\ntwo\n"))
 }
+
+func TestATerminalGetsViewsThatItCanErase(t *testing.T) {
+	const eraseBelow = "\x1b[K\x1b[C\x1b[J\r"
+	var out strings.Builder
+	g, s := NewWithT(t), &Screen{out: &out, Terminal: true, colour: true, Width: 30, height: 5}
+	draw := func(lines ...string) string {
+		out.Reset()
+		for _, line := range lines {
+			s.Line(Text{Text: line})
+		}
+		g.Expect(s.Refresh()).To(Succeed())
+		return out.String()
+	}
+	s.Line(Text{Colour: Red, Text: strings.Repeat("x", 30)})
+	draw(strings.Repeat("x", 31))
+	g.Expect(draw("a", "b", "c", "d", "e")).To(Equal("\x1b[3F"+eraseBelow+"a\nb\nc\n... and 2 more lines\n"), "a full line takes one row, and a longer one two")
+
+	out.Reset()
+	g.Expect(s.Flush()).To(Succeed())
+	g.Expect(out.String()).To(Equal("\x1b[4F"+eraseBelow+"a\nb\nc\nd\ne\n"), "in the end, the whole view")
+}
