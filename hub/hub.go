@@ -3,6 +3,7 @@ package hub
 
 import (
 	"context"
+	"net/http"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -49,6 +50,8 @@ func (o *Options) NewManager(ctx context.Context, config *rest.Config, options m
 			&corev1.Secret{}:        delivery.SourceCache(),
 		},
 	}
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return shallow{next} })
 	mgr, err := manager.New(config, options)
 	if err != nil {
 		return nil, err
