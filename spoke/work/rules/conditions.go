@@ -179,8 +179,8 @@ func compile(expression string) (cel.Program, error) {
 		firstLine, _, _ := strings.Cut(issues.String(), "\n")
 		return nil, errors.New(firstLine)
 	}
-	program, err := env.Program(ast,
-		cel.CostLimit(costBudget), cel.CostTracking(&library.CostEstimator{}), cel.InterruptCheckFrequency(celconfig.CheckFrequency))
+	program, err := env.Program(ast, weighCalls(env),
+		cel.CostLimit(costBudget), cel.CostTracking(&costs{}), cel.InterruptCheckFrequency(celconfig.CheckFrequency))
 	if err == nil {
 		programs.Add(expression, program)
 	}

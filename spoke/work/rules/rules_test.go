@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"runtime"
 	"strings"
 	"testing"
 
@@ -42,5 +43,49 @@ func TestConditions(t *testing.T) {
 		g.Expect(conditions).To(HaveLen(1))
 		c := conditions[0]
 		g.Expect(c.Type + "=" + string(c.Status) + " " + c.Reason + ": " + c.Message).To(MatchRegexp("^" + want))
+	}
+}
+
+func judge(t *testing.T, expression string) string {
+	t.Helper()
+	rule := workv1.ConditionRule{Condition: "Up", Type: workv1.CelConditionExpressionsType, CelExpressions: []string{expression}}
+	condition := Conditions(t.Context(), runningPod, []workv1.ConditionRule{rule})[0]
+	return string(condition.Status) + ": " + condition.Message
+}
+
+func TestWeighedFunctionsKeepTheirMeaning(t *testing.T) {
+	for _, expression := range []string{
+		`object.kind.replace("o", "a") == "Pad" && "aa".replace("a", "b", 1) != "bb" && 1 == dyn(1.0)`,
+		`["a", "b"].join() + ["a", "b"].join("-") == "aba-b" && "a-b".split("-") == ["a", "b"]`,
+		`object.kind.indexOf("d") == 2 && [1, 2, 1].lastIndexOf(1) == 2 && "status" in object && !(3 in [1])`,
+		`object.kind.matches("^P") && matches("a", "a") && "a1".find(object.kind + "|1") == "1" && "a1b2".findAll("[0-9]") == ["1", "2"]`,
+		`"%s".format([object.kind]) == "Pod" && [1, 2].sum() == 3 && [1, 2].min() < [1, 2].max() && [1, 2].isSorted()`,
+		`object.?absent == optional.none() && object == object && (object.absent == 1 || true)`,
+	} {
+		NewWithT(t).Expect(judge(t, expression)).To(HavePrefix("True"), expression)
+	}
+	NewWithT(t).Expect(judge(t, `object.status.matches("a")`)).To(ContainSubstring("no such overload"))
+}
+
+func TestCostlyRulesAreRefusedInLittleMemory(t *testing.T) {
+	const text = `object.status.long[0]`
+	nested, joined := `["a"]`+strings.Repeat(`.map(a, [a, a])`, 50), `[[1]]`+strings.Repeat(`.map(a, a + a)`, 50)+"[0]"
+	for _, costly := range []string{
+		text + `.replace("", ` + text + `).replace("", ` + text + `)`,
+		text + `.split("").map(a, ` + text + `.replace("", ` + text + `))`,
+		text + `.split("").join(` + text + `.replace("", ` + text + `))`,
+		`["a"]` + strings.Repeat(`.map(a, a + a)`, 50),
+		`["a"]` + strings.Repeat(`.map(a, "%s%s".format([a, a]))`, 50),
+		`"%s".format([` + nested + `])`,
+		`[` + nested + `].map(a, a == a)`,
+		`[` + nested + `].map(a, optional.of({1: a}) in [optional.of({1: a})])`,
+		`[` + joined + `.sum()]`,
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		g, verdict := NewWithT(t), judge(t, "size("+costly+") > 0 || true")
+		runtime.ReadMemStats(&after)
+		g.Expect(verdict).To(MatchRegexp("^False: .*cost limit"), costly)
+		g.Expect(after.TotalAlloc-before.TotalAlloc).To(BeNumerically("<", 128<<20), costly)
 	}
 }
