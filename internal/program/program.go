@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -56,6 +57,9 @@ func Main(command *cobra.Command, build Builder) {
 		log.SetLogger(logger)
 		klog.SetLogger(logger)
 
+		if options.PprofBindAddress == "0" {
+			runtime.MemProfileRate = 0 // nobody could read the samples
+		}
 		config, err := LoadConfig(kubeconfig)
 		if err != nil {
 			return err

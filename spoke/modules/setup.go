@@ -29,6 +29,7 @@ import (
 	kmmv1 "muster.dev/muster/api/kmm/v1beta1"
 	spokev1 "muster.dev/muster/api/spoke/v1alpha1"
 	"muster.dev/muster/spoke/nodestate"
+	"muster.dev/muster/spoke/scope"
 )
 
 // Options are the loader's settings.
@@ -126,25 +127,17 @@ func newCache(ctx context.Context, mgr manager.Manager) (cluster.Cluster, error)
 	if err != nil {
 		return nil, err
 	}
-	own, err := cluster.New(mgr.GetConfig(), func(options *cluster.Options) {
-		options.Scheme, options.HTTPClient = mgr.GetScheme(), mgr.GetHTTPClient()
-		options.Client.Cache = &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}
-		options.Cache.DefaultTransform = cache.TransformStripManagedFields()
-		options.Cache.ByObject = map[client.Object]cache.ByObject{
-			&spokev1.NodeModule{}: {Label: labelled},
-			&appsv1.DaemonSet{}:   {Label: labelled},
-			&corev1.Pod{}:         {Label: labelled, Transform: trimPod},
-		}
+	own, err := scope.New(mgr, map[client.Object]cache.ByObject{
+		&spokev1.NodeModule{}: {Label: labelled},
+		&appsv1.DaemonSet{}:   {Label: labelled},
+		&corev1.Pod{}:         {Label: labelled, Transform: trimPod},
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := own.GetFieldIndexer().IndexField(ctx, &spokev1.NodeModule{}, nodeIndex, func(object client.Object) []string {
+	return own, own.GetFieldIndexer().IndexField(ctx, &spokev1.NodeModule{}, nodeIndex, func(object client.Object) []string {
 		return []string{object.(*spokev1.NodeModule).Spec.Node}
-	}); err != nil {
-		return nil, err
-	}
-	return own, mgr.Add(own)
+	})
 }
 
 func trimPod(object any) (any, error) {
