@@ -23,6 +23,8 @@ import (
 
 	"muster.dev/muster/api/wire"
 	"muster.dev/muster/spoke/acl/consul"
+	"muster.dev/muster/spoke/scope"
+	"muster.dev/muster/spoke/work"
 )
 
 // DefaultSyncPeriod is how long drift in Consul may last.
@@ -64,14 +66,13 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		watcher: consul.NewWatcher(options.ClusterName, scoped.GetCache(), options.Clock, options.SyncPeriod),
 	}
 	return errors.Join(
-		mgr.Add(scoped), mgr.Add(s.watcher), s.reloadOnSecretChange(ctx), s.indexRBAC(ctx),
+		mgr.Add(s.watcher), s.reloadOnSecretChange(ctx), s.indexRBAC(ctx),
 		policies{s}.setup(mgr), roles{s}.setup(ctx, mgr), bindings{s}.setup(ctx, mgr),
 		methods{site: s, reviewers: &reviewers{site: s, config: mgr.GetConfig()}}.setup(ctx, mgr),
 	)
 }
 
-// newScopedCluster returns a cache of only Muster's RBAC objects and the agent's own Secrets. It is apart from the
-// manager's because other controllers need other objects of the same types.
+// newScopedCluster returns a cache of only Muster's RBAC objects and the agent's own Secrets.
 func newScopedCluster(mgr manager.Manager) (cluster.Cluster, error) {
 	marked, err := labels.NewRequirement(kindLabel, selection.Exists, nil)
 	if err != nil {
@@ -79,17 +80,13 @@ func newScopedCluster(mgr manager.Manager) (cluster.Cluster, error) {
 	}
 	ours := labels.NewSelector().Add(*marked)
 	system := map[string]cache.Config{wire.SystemNamespace: {}}
-	return cluster.New(mgr.GetConfig(), func(o *cluster.Options) {
-		o.Scheme, o.HTTPClient = mgr.GetScheme(), mgr.GetHTTPClient()
-		o.Client.Cache = &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}
-		o.Cache.DefaultTransform = cache.TransformStripManagedFields()
-		o.Cache.ByObject = map[client.Object]cache.ByObject{
-			&rbacv1.ClusterRole{}:        {Label: ours},
-			&rbacv1.ClusterRoleBinding{}: {Label: ours},
-			&rbacv1.RoleBinding{}:        {Label: ours},
-			&corev1.ServiceAccount{}:     {Label: ours, Namespaces: system},
-			&corev1.Secret{}:             {Field: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1"), Namespaces: system},
-		}
+	notArchives := fields.AndSelectors(fields.OneTermNotEqualSelector("type", "helm.sh/release.v1"), fields.OneTermNotEqualSelector("type", string(work.BackupType)))
+	return scope.New(mgr, map[client.Object]cache.ByObject{
+		&rbacv1.ClusterRole{}:        {Label: ours},
+		&rbacv1.ClusterRoleBinding{}: {Label: ours},
+		&rbacv1.RoleBinding{}:        {Label: ours},
+		&corev1.ServiceAccount{}:     {Label: ours, Namespaces: system},
+		&corev1.Secret{}:             {Field: notArchives, Namespaces: system},
 	})
 }
 

@@ -4,7 +4,7 @@
 // with the mirrors, which for a converged work takes no request; and a separate queue writes status to the
 // hub, so that a slow hub never delays a repair.
 //
-// A work may hold any object, so the applier's rights are not generated: they are the chart's applierRules.
+// A work may hold any object, so the rights to apply it are not generated: they are the chart's applierRules.
 package work
 
 import (
@@ -18,7 +18,8 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/kubernetes"
+	autoscalingclient "k8s.io/client-go/kubernetes/typed/autoscaling/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	workv1 "open-cluster-management.io/api/work/v1"
@@ -37,8 +38,10 @@ type Applier struct {
 	Options
 	hub     *hub
 	records *records
+	backups *backups
 	client  target.Client
-	typed   kubernetes.Interface
+	core    coreclient.CoreV1Interface
+	scaling autoscalingclient.AutoscalingV1Interface
 	catalog *target.Catalog
 	events  events.EventRecorder
 	log     logr.Logger
@@ -52,6 +55,9 @@ type Applier struct {
 	claims claims
 	// states holds a *state for each work.
 	states sync.Map
+	// connected is set once the hub has listed the works. Until then, recalled may hold their backups.
+	connected atomic.Bool
+	recalled  sync.Map
 	// epoch counts sync periods.
 	epoch atomic.Int64
 	// lastTakeUp is when a work's generation was last taken up.
@@ -75,16 +81,24 @@ func Add(mgr manager.Manager, options Options) (*Applier, error) {
 	if a.client, err = target.NewClient(config, httpClient); err != nil {
 		return nil, err
 	}
-	if a.typed, err = kubernetes.NewForConfigAndClient(config, httpClient); err != nil {
+	if a.core, err = coreclient.NewForConfigAndClient(config, httpClient); err != nil {
 		return nil, err
 	}
-	a.catalog = target.NewCatalog(discovery.NewDiscoveryClient(a.typed.Discovery().RESTClient()))
+	if a.scaling, err = autoscalingclient.NewForConfigAndClient(config, httpClient); err != nil {
+		return nil, err
+	}
+	served, err := discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	a.catalog = target.NewCatalog(served)
 	if a.records, err = newRecords(config, httpClient, options, a.queue.Add); err != nil {
 		return nil, err
 	}
 	if a.hub, err = newHub(options, a.queue.Add); err != nil {
 		return nil, err
 	}
+	a.backups = a.newBackups()
 	a.setUpWatches()
 	return a, mgr.Add(a)
 }
@@ -92,7 +106,7 @@ func Add(mgr manager.Manager, options Options) (*Applier, error) {
 // FirstPassDone is closed once the status of every work that the hub first listed is up to date.
 func (a *Applier) FirstPassDone() <-chan struct{} { return a.firstPassDone }
 
-// Start runs the applier until the context ends. It waits for the hub, however long that takes.
+// Start runs the applier until the context ends. Until the hub answers, it repairs from its backups.
 func (a *Applier) Start(ctx context.Context) error {
 	ctx = logr.NewContext(ctx, a.log)
 	var running wait.Group
@@ -106,33 +120,61 @@ func (a *Applier) Start(ctx context.Context) error {
 		return fmt.Errorf("reading the cluster ID: %w", err)
 	}
 	a.originPrefix = strings.TrimPrefix(clusterID+":", ":") + a.Namespace + "/"
-	running.StartWithContext(ctx, a.hub.works.Run)
-	running.StartWithContext(ctx, a.records.Run)
-	running.StartWithContext(ctx, a.hold.Run)
-	for _, synced := range []<-chan struct{}{a.hub.works.Synced(), a.records.Synced(), a.hold.Synced()} {
-		select {
-		case <-synced:
-		case <-ctx.Done():
-			return nil
-		}
+	for _, run := range []func(context.Context){a.hub.works.Run, a.records.Run, a.backups.Run, a.hold.Run} {
+		running.StartWithContext(ctx, run)
 	}
-
-	// Every work stakes its claims before any acts, or the loser of a conflict could win for a moment.
-	first := a.hub.works.List()
-	inParallel(first, func(work *workv1.ManifestWork) {
-		if a.handles(work) && work.DeletionTimestamp == nil {
-			a.takeUp(ctx, a.stateOf(work), work)
-		}
-	})
+	if !allClosed(ctx, a.records.Synced(), a.backups.Synced(), a.hold.Synced()) {
+		return nil
+	}
+	if err := filledWithin(ctx, a.hub.works, patience); err != nil && ctx.Err() == nil {
+		a.log.Info("The hub does not answer; repairing from the works' backups until it does")
+		a.recallAll(ctx)
+	}
 	for range a.Workers {
 		running.Start(func() { drain(a.queue, func(name string) { a.handle(ctx, name) }) })
 		running.Start(func() { drain(a.hub.queue, func(name string) { a.hub.flush(ctx, name) }) })
 	}
+	if !allClosed(ctx, a.hub.works.Synced()) {
+		return nil
+	}
+	first := a.connect(ctx)
 	running.Start(func() { a.every(ctx, a.SyncPeriod, func() { a.epoch.Add(1); a.wakeAll() }) })
 	running.Start(func() { a.every(ctx, a.CollectPeriod, func() { a.collectGarbage(ctx) }) })
 	a.awaitFirstPass(ctx, first)
 	<-ctx.Done()
 	return nil
+}
+
+// connect sets the workers on the works that the hub has listed, and returns those.
+func (a *Applier) connect(ctx context.Context) []*workv1.ManifestWork {
+	// Every work stakes its claims before any acts, or the loser of a conflict could win for a moment.
+	works := a.hub.works.List()
+	inParallel(works, func(work *workv1.ManifestWork) {
+		if a.handles(work) && work.DeletionTimestamp == nil && a.knownState(work.Name) == nil {
+			a.takeUp(ctx, a.stateOf(work), work)
+		}
+	})
+	a.connected.Store(true)
+	a.recalled.Clear()
+	a.wakeAll()
+	for _, record := range a.records.List() {
+		a.wake(record.Spec.ManifestWorkName)
+	}
+	for _, backup := range a.backups.List() {
+		a.wake(backup.work)
+	}
+	return works
+}
+
+func allClosed(ctx context.Context, channels ...<-chan struct{}) bool {
+	for _, channel := range channels {
+		select {
+		case <-channel:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
 }
 
 func (a *Applier) awaitFirstPass(ctx context.Context, works []*workv1.ManifestWork) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -13,12 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	fieldselectors "k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	workv1 "open-cluster-management.io/api/work/v1"
 
@@ -69,10 +68,13 @@ func newHub(options Options, changed func(name string)) (*hub, error) {
 		workqueue.NewTypedItemExponentialFailureRateLimiter[string](10*time.Millisecond, 5*time.Second),
 		workqueue.TypedRateLimitingQueueConfig[string]{Name: "work-status"})
 	h.works = mirror.New(mirror.Source[workv1.ManifestWork]{
-		ListerWatcherWithContext: cache.NewListWatchFromClient(h.client, worksResource, h.namespace, fieldselectors.Everything()),
+		ListerWatcherWithContext: listWatch[workv1.ManifestWork](h.client, worksResource, target.Selection{Namespace: h.namespace}),
 		Reduce: func(o metav1.Object) *workv1.ManifestWork {
 			work := *o.(*workv1.ManifestWork) // a copy, so as not to keep a whole list alive
 			work.ManagedFields = nil
+			if held := h.work(work.Name); held != nil && reflect.DeepEqual(&held.Spec, &work.Spec) {
+				work.Spec = held.Spec // which its plan shares
+			}
 			delete(work.Annotations, corev1.LastAppliedConfigAnnotation)
 			return &work
 		},
@@ -105,8 +107,8 @@ func (h *hub) workOrOutrun(name string) *workv1.ManifestWork {
 
 func (h *hub) work(name string) *workv1.ManifestWork { return h.works.Get(h.namespace, name) }
 
-func (h *hub) patch(work *workv1.ManifestWork, kind types.PatchType) *rest.Request {
-	return h.client.Patch(kind).Namespace(h.namespace).Resource(worksResource).Name(work.Name)
+func (h *hub) about(work *workv1.ManifestWork, request *rest.Request) *rest.Request {
+	return request.Namespace(h.namespace).Resource(worksResource).Name(work.Name)
 }
 
 // setFinalizer adds or removes the agent's finalizer.
@@ -122,7 +124,7 @@ func (h *hub) setFinalizer(ctx context.Context, work *workv1.ManifestWork, wante
 	ctx, cancel := context.WithTimeout(ctx, hubPatience)
 	defer cancel()
 	written := *work
-	if written.ObjectMeta, err = submit(ctx, h.patch(work, types.MergePatchType), mergeIfUnchanged(work, "finalizers", finalizers)); err != nil {
+	if written.ObjectMeta, err = submit(ctx, h.about(work, h.client.Patch(types.MergePatchType)), mergeIfUnchanged(work, "finalizers", finalizers)); err != nil {
 		return fmt.Errorf("changing the work's finalizer: %w", err)
 	}
 	h.works.Offer(&written)
@@ -177,7 +179,7 @@ func (h *hub) writeStatus(ctx context.Context, work *workv1.ManifestWork, r *rep
 		return nil
 	}
 	written := workv1.ManifestWork{Spec: work.Spec, Status: r.status}
-	if written.ObjectMeta, err = submit(ctx, h.patch(work, types.JSONPatchType).SubResource("status"), setIfUnchanged(work, "/status", r.status)); err == nil {
+	if written.ObjectMeta, err = submit(ctx, h.about(work, h.client.Put()).SubResource("status"), statusUpdate("ManifestWork", work.ObjectMeta, r.status)); err == nil {
 		h.works.Offer(&written)
 	}
 	return err

@@ -123,7 +123,7 @@ func (a *Applier) clusterID(ctx context.Context) (string, error) {
 	if a.ClusterID != required && a.ClusterID != optional {
 		return a.ClusterID, nil
 	}
-	found, err := a.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, identity, metav1.GetOptions{})
+	found, err := a.core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, identity, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return "", err
 	}

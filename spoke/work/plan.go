@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+	"sync"
 	"time"
 	"unique"
 
@@ -79,16 +81,24 @@ func (it *item) String() string {
 
 // plan is one generation of a work, ready to act on.
 type plan struct {
-	generation   int64
-	items        []*item
-	configs      []workv1.ManifestConfigOption
-	deleteOption *workv1.DeleteOption
+	generation int64
+	spec       workv1.ManifestWorkSpec
+	// edition tells this generation's backup from any other.
+	edition func() string
+	items   []*item
 	// executor is the user to act as, or empty for the agent itself.
 	executor string
+	// tooLarge is set once the work has turned out not to fit in a backup.
+	tooLarge bool
 }
 
 func newPlan(work *workv1.ManifestWork) *plan {
-	p := &plan{generation: work.Generation, configs: work.Spec.ManifestConfigs, deleteOption: work.Spec.DeleteOption}
+	p := &plan{generation: work.Generation, spec: work.Spec}
+	uid := work.UID
+	p.edition = sync.OnceValue(func() string {
+		spec, _ := json.Marshal(&p.spec) // it came from JSON
+		return fmt.Sprintf("%s/%d/%s", uid, p.generation, shortHash(string(spec)))
+	})
 	var executorErr error
 	if executor := work.Spec.Executor; executor != nil {
 		if account := executor.Subject.ServiceAccount; account != nil && executor.Subject.Type == workv1.ExecutorSubjectTypeServiceAccount {
@@ -107,11 +117,16 @@ func newPlan(work *workv1.ManifestWork) *plan {
 	return p
 }
 
+// isOf does not go by the generation alone, which a hub that was restored counts up to a second time.
+func (p *plan) isOf(work *workv1.ManifestWork) bool {
+	return p != nil && p.generation == work.Generation && reflect.DeepEqual(&p.spec, &work.Spec)
+}
+
 // takeUp makes the work's generation the plan, unless the site holds the cluster. It says whether it is.
 func (a *Applier) takeUp(ctx context.Context, s *state, work *workv1.ManifestWork) bool {
 	s.equivalences = work.Annotations[wire.EquivalencesAnnotation]
 	defer s.seen.Store(work.Generation)
-	if s.plan != nil && s.plan.generation == work.Generation {
+	if s.plan.isOf(work) {
 		a.resolve(ctx, s, work, nil)
 		return true
 	}
@@ -120,16 +135,22 @@ func (a *Applier) takeUp(ctx context.Context, s *state, work *workv1.ManifestWor
 		(s.plan != nil || applied == nil || applied.ObservedGeneration != work.Generation) {
 		if s.plan != nil {
 			a.resolve(ctx, s, work, nil)
+		} else if earlier := a.recall(ctx, s.name); earlier != nil && earlier.UID == work.UID {
+			a.replan(ctx, s, earlier)
 		}
-		return false
+		return s.plan.isOf(work)
 	}
+	a.replan(ctx, s, work)
+	return true
+}
+
+func (a *Applier) replan(ctx context.Context, s *state, work *workv1.ManifestWork) {
 	previous := s.plan
 	s.plan = newPlan(work)
 	s.failingSince, s.dropped = time.Time{}, nil
 	s.settled.Store(nil)
 	a.lastTakeUp.Store(new(time.Now()))
 	a.resolve(ctx, s, work, cmp.Or(previous, &plan{}))
-	return true
 }
 
 // resolve finds the resources of manifests that have none yet or may have lost theirs, and stakes their claims.
@@ -186,7 +207,7 @@ func (a *Applier) resolve(ctx context.Context, s *state, work *workv1.ManifestWo
 }
 
 func (p *plan) intend(ctx context.Context, work *workv1.ManifestWork, m *manifest.Manifest, ref target.Ref) (*intent, error) {
-	in := &intent{Manifest: m, work: work.Name, created: work.CreationTimestamp.Unix(), ref: ref, config: manifest.ConfigFor(p.configs, ref.ID)}
+	in := &intent{Manifest: m, work: work.Name, created: work.CreationTimestamp.Unix(), ref: ref, config: manifest.ConfigFor(p.spec.ManifestConfigs, ref.ID)}
 	switch {
 	case m.Unmanaged:
 		in.mode = unmanaged
@@ -195,7 +216,7 @@ func (p *plan) intend(ctx context.Context, work *workv1.ManifestWork, m *manifes
 	case in.config.Strategy == workv1.UpdateStrategyTypeCreateOnly, m.CreateOnly:
 		in.mode = createOnly
 	}
-	in.owned = in.writes() && !m.Keep && !manifest.Orphans(p.deleteOption, ref.ID)
+	in.owned = in.writes() && !m.Keep && !manifest.Orphans(p.spec.DeleteOption, ref.ID)
 	content, _, err := in.content(ctx, workv1.IgnoreFieldsConditionOnSpokePresent)
 	if err != nil {
 		return nil, invalid{err}

@@ -1,6 +1,7 @@
 package work
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	workv1 "open-cluster-management.io/api/work/v1"
 
@@ -26,8 +28,8 @@ const (
 	patience = 5 * time.Second
 	// A failing work is retried after half the time it has been failing, within these bounds.
 	soonestRetry, latestRetry = 50 * time.Millisecond, 30 * time.Second
-	// A record's UIDs are written once no work has been taken up for a lull, or at the latest after
-	// maxBookkeepingDelay. Nothing depends on them, so they make way for works that are waiting.
+	// A work's backup and its record's UIDs are written once no work has been taken up for a lull, or at the latest
+	// after maxBookkeepingDelay. Nothing waits for them, so they make way for works that are waiting.
 	lull, maxBookkeepingDelay = 100 * time.Millisecond, 10 * time.Second
 )
 
@@ -39,7 +41,7 @@ type state struct {
 	plan         *plan
 	equivalences string
 	failingSince time.Time
-	// unrecordedSince is when the record's status fell behind.
+	// unrecordedSince is when the backup or the record's status fell behind.
 	unrecordedSince time.Time
 	// dropped is the removal of what the plan no longer has, and ending that of everything.
 	dropped, ending *removal
@@ -97,40 +99,46 @@ func (a *Applier) handles(work *workv1.ManifestWork) bool {
 	return work.Annotations[wire.ClassAnnotation] == a.Class
 }
 
-// handle makes one pass over a work, and arranges for the next if that needs no event.
+// handle makes one pass over a work.
 func (a *Applier) handle(ctx context.Context, name string) {
+	if !a.connected.Load() {
+		a.repairAlone(ctx, name)
+		return
+	}
 	work, record := a.hub.workOrOutrun(name), a.records.of(name)
-	if record == nil && (work == nil || !a.handles(work)) {
+	if record == nil && a.backups.of(name) == nil && (work == nil || !a.handles(work)) {
 		a.forget(name)
 		orphans.DeleteLabelValues(name)
 		return
 	}
-	log := logr.FromContextOrDiscard(ctx).WithValues("work", name)
-	ctx = logr.NewContext(ctx, log)
-	var (
-		s   *state
-		err error
-	)
 	if work != nil {
-		s = a.stateOf(work)
 		orphans.DeleteLabelValues(name)
-	} else {
-		gone := &workv1.ManifestWork{}
-		gone.Name = name
-		s = a.stateOf(gone)
 	}
-	s.next = time.Time{}
-	switch {
-	case work == nil:
-		err = a.keepOrphaned(ctx, s, record)
-	case work.DeletionTimestamp != nil:
-		err = a.finalize(ctx, s, work, record)
-	case !a.handles(work):
-		err = a.handOver(ctx, s, work, record)
-	default:
-		err = a.maintain(ctx, s, work)
-	}
+	s := a.stateOf(cmp.Or(work, &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+	a.pass(ctx, s, func(ctx context.Context) error {
+		if work != nil && work.DeletionTimestamp == nil && a.handles(work) {
+			return a.maintain(ctx, s, work)
+		}
+		switch err := a.backups.discard(ctx, name); {
+		case err != nil:
+			return err
+		case work != nil && work.DeletionTimestamp != nil:
+			return a.finalize(ctx, s, work, record)
+		case record == nil:
+			return nil // the backup's going brings the pass that forgets the work
+		case work == nil:
+			return a.keepOrphaned(ctx, s, record)
+		default:
+			return a.handOver(ctx, s, work, record)
+		}
+	})
+}
 
+// pass runs one, and arranges for the next if that needs no event.
+func (a *Applier) pass(ctx context.Context, s *state, run func(context.Context) error) {
+	log := logr.FromContextOrDiscard(ctx).WithValues("work", s.name)
+	s.next = time.Time{}
+	err := run(logr.NewContext(ctx, log))
 	if s.failing.Store(err != nil); err == nil {
 		s.failingSince = time.Time{}
 	} else if ctx.Err() == nil {
@@ -143,7 +151,7 @@ func (a *Applier) handle(ctx context.Context, name string) {
 		}
 	}
 	if !s.next.IsZero() {
-		a.queue.AddAfter(name, time.Until(s.next))
+		a.queue.AddAfter(s.name, time.Until(s.next))
 	}
 }
 
@@ -187,8 +195,13 @@ func (a *Applier) maintain(ctx context.Context, s *state, work *workv1.ManifestW
 }
 
 // prepare does what must come before any object is written: without the finalizer the work's deletion could be
-// missed, and without the record its objects.
+// missed, without the record its objects, and an older backup could one day undo them.
 func (a *Applier) prepare(ctx context.Context, s *state, work *workv1.ManifestWork) (record *workv1.AppliedManifestWork, err error) {
+	if held := a.backups.of(s.name); held != nil && held.edition != s.plan.edition() {
+		if err := a.backups.discard(ctx, s.name); err != nil {
+			return nil, err
+		}
+	}
 	if record = a.records.of(s.name); record != nil && record.DeletionTimestamp != nil {
 		if _, err := a.giveUpRecord(ctx, s, record); err != nil {
 			return nil, err
@@ -269,7 +282,7 @@ func (it *item) failure(ordinal int) error {
 	return fmt.Errorf("manifest %d (%s): %w", ordinal, it, it.err)
 }
 
-// prune removes what the record lists and the plan does not, and then brings the record up to date. It says
+// prune removes what the record lists and the plan does not, and then keeps the books. It says
 // what holds that up, if anything does.
 func (a *Applier) prune(ctx context.Context, s *state, work *workv1.ManifestWork, record *workv1.AppliedManifestWork, applied bool) (string, error) {
 	entries := s.plan.entries()
@@ -294,22 +307,33 @@ func (a *Applier) prune(ctx context.Context, s *state, work *workv1.ManifestWork
 		}
 	}
 
-	entries = append(entries, dropped...)
+	return holdup, a.keepBooks(ctx, s, work, record, append(entries, dropped...))
+}
+
+// keepBooks brings the backup and the record up to date, when there is time.
+func (a *Applier) keepBooks(ctx context.Context, s *state, work *workv1.ManifestWork, record *workv1.AppliedManifestWork, entries []entry) error {
 	slices.SortFunc(entries, compareEntries)
-	if slices.Equal(entries, record.Status.AppliedResources) && (len(entries) > 0 || record.Annotations[inventoryAnnotation] == "") {
+	recorded := slices.Equal(entries, record.Status.AppliedResources) && (len(entries) > 0 || record.Annotations[inventoryAnnotation] == "")
+	lacksBackup := a.lacksBackup(s, work)
+	if recorded && !lacksBackup {
 		s.unrecordedSince = time.Time{}
-		return holdup, nil
+		return nil
 	}
 	if s.unrecordedSince.IsZero() {
 		s.unrecordedSince = time.Now()
 	}
 	if waited := time.Since(s.unrecordedSince); time.Since(*a.lastTakeUp.Load()) < lull && waited < maxBookkeepingDelay {
 		s.wakeAt(time.Now().Add(max(lull, waited)))
-		return holdup, nil
+		return nil
 	}
-	if _, err := a.records.setInventory(ctx, record, entries); err != nil {
-		return holdup, fmt.Errorf("writing its record: %w", err)
+	if lacksBackup {
+		a.backUp(ctx, s, work, record)
+	}
+	if !recorded {
+		if _, err := a.records.setInventory(ctx, record, entries); err != nil {
+			return fmt.Errorf("writing its record: %w", err)
+		}
 	}
 	s.unrecordedSince = time.Time{}
-	return holdup, nil
+	return nil
 }

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -61,9 +60,9 @@ func newRecords(config *rest.Config, httpClient *http.Client, options Options, c
 		client: restClient, agentID: strings.TrimSuffix(mainAgentID+"-"+options.Class, "-"),
 		hubHash: fmt.Sprintf("%x", sha256.Sum256([]byte(options.Hub.Host))),
 	}
-	ours := target.Selection{Labels: agentLabel + "=" + shorten(r.agentID, validation.LabelValueMaxLength)}
+	ours := target.Selection{Labels: agentLabel + "=" + r.label()}
 	r.Mirror = mirror.New(mirror.Source[workv1.AppliedManifestWork]{
-		ListerWatcherWithContext: cache.NewFilteredListWatchFromClient(restClient, recordsResource, "", ours.Narrow),
+		ListerWatcherWithContext: listWatch[workv1.AppliedManifestWork](restClient, recordsResource, ours),
 		Reduce: func(o metav1.Object) *workv1.AppliedManifestWork {
 			record := *o.(*workv1.AppliedManifestWork)
 			record.ManagedFields = nil
@@ -81,6 +80,8 @@ func shorten(name string, limit int) string {
 	hash := shortHash(name)
 	return name[:limit-len(hash)] + hash
 }
+
+func (r *records) label() string { return shorten(r.agentID, validation.LabelValueMaxLength) }
 
 // nameFor leaves the hub out of the name, so that a restored or moved hub finds its works' objects again.
 func (r *records) nameFor(work string) string {
@@ -165,7 +166,7 @@ func without(entries, others []entry) []entry {
 }
 
 func (r *records) create(ctx context.Context, work string, entries []entry) (_ *workv1.AppliedManifestWork, err error) {
-	labels := map[string]string{agentLabel: shorten(r.agentID, validation.LabelValueMaxLength)}
+	labels := map[string]string{agentLabel: r.label()}
 	record := &workv1.AppliedManifestWork{
 		TypeMeta: metav1.TypeMeta{APIVersion: workv1.GroupVersion.String(), Kind: manifest.RecordKind},
 		// While the finalizer holds the record, Kubernetes does not collect the objects that it owns.
@@ -178,7 +179,7 @@ func (r *records) create(ctx context.Context, work string, entries []entry) (_ *
 	created, err := submit(ctx, r.client.Post().Resource(recordsResource), record)
 	if apierrors.IsAlreadyExists(err) {
 		// The watch is behind, or somebody took the label off. Either way, it will bring the record.
-		_, err = submit(ctx, r.patch(record, types.MergePatchType), map[string]any{"metadata": map[string]any{"labels": labels}})
+		_, err = submit(ctx, r.patch(record), map[string]any{"metadata": map[string]any{"labels": labels}})
 		return nil, cmp.Or(err, fmt.Errorf("waiting to hear of %s", record.Name))
 	}
 	if err != nil {
@@ -188,8 +189,8 @@ func (r *records) create(ctx context.Context, work string, entries []entry) (_ *
 	return r.Offer(record), nil
 }
 
-func (r *records) patch(record *workv1.AppliedManifestWork, kind types.PatchType) *rest.Request {
-	return r.client.Patch(kind).Resource(recordsResource).Name(record.Name)
+func (r *records) patch(record *workv1.AppliedManifestWork) *rest.Request {
+	return r.client.Patch(types.MergePatchType).Resource(recordsResource).Name(record.Name)
 }
 
 func (r *records) setInventory(ctx context.Context, record *workv1.AppliedManifestWork, entries []entry) (_ *workv1.AppliedManifestWork, err error) {
@@ -203,7 +204,8 @@ func (r *records) setInventory(ctx context.Context, record *workv1.AppliedManife
 }
 
 func (r *records) setStatus(ctx context.Context, record *workv1.AppliedManifestWork, status workv1.AppliedManifestWorkStatus) (*workv1.AppliedManifestWork, error) {
-	written, err := submit(ctx, r.patch(record, types.JSONPatchType).SubResource("status"), setIfUnchanged(record, "/status", status))
+	request := r.client.Put().Resource(recordsResource).Name(record.Name).SubResource("status")
+	written, err := submit(ctx, request, statusUpdate(manifest.RecordKind, record.ObjectMeta, status))
 	if err != nil {
 		return nil, err
 	}
@@ -211,7 +213,7 @@ func (r *records) setStatus(ctx context.Context, record *workv1.AppliedManifestW
 }
 
 func (r *records) setMetadata(ctx context.Context, record *workv1.AppliedManifestWork, field string, value any) (*workv1.AppliedManifestWork, error) {
-	written, err := submit(ctx, r.patch(record, types.MergePatchType), mergeIfUnchanged(record, field, value))
+	written, err := submit(ctx, r.patch(record), mergeIfUnchanged(record, field, value))
 	if err != nil {
 		return nil, err
 	}

@@ -342,7 +342,7 @@ func (s *state) sparedByPlan() (sparing, error) {
 		kind            metav1.GroupKind
 		namespace, name string
 	}
-	named, option := map[name]bool{}, s.plan.deleteOption
+	named, option := map[name]bool{}, s.plan.spec.DeleteOption
 	for _, it := range s.plan.items {
 		named[name{canonical(metav1.GroupKind(it.GVK.GroupKind())), it.ref.Namespace, it.ref.Name}] = true
 	}

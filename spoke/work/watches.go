@@ -2,6 +2,7 @@ package work
 
 import (
 	"context"
+	"time"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -50,8 +51,8 @@ func (a *Applier) setUpWatches() {
 			},
 		}
 	})
-	a.pods = typedSet(a, a.typed.CoreV1().RESTClient(), "pods", health.ReducePod)
-	a.autoscalers = typedSet(a, a.typed.AutoscalingV1().RESTClient(), "horizontalpodautoscalers", func(o metav1.Object) *scaleTarget {
+	a.pods = typedSet(a, a.core.RESTClient(), "pods", health.ReducePod)
+	a.autoscalers = typedSet(a, a.scaling.RESTClient(), "horizontalpodautoscalers", func(o metav1.Object) *scaleTarget {
 		ref := o.(*autoscalingv1.HorizontalPodAutoscaler).Spec.ScaleTargetRef
 		return &scaleTarget{metav1.GroupKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()), ref.Name}
 	})
@@ -116,12 +117,16 @@ func (a *Applier) watchOf(ctx context.Context, in *intent) *mirror.Mirror[object
 
 // filled waits for a mirror, but no longer than for a request.
 func filled[T any](ctx context.Context, m *mirror.Mirror[T]) error {
+	return filledWithin(ctx, m, target.RequestTimeout)
+}
+
+func filledWithin[T any](ctx context.Context, m *mirror.Mirror[T], limit time.Duration) error {
 	select {
 	case <-m.Synced():
 		return nil
 	default:
 	}
-	ctx, cancel := context.WithTimeout(ctx, target.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	return m.Wait(ctx)
 }

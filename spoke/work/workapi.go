@@ -3,6 +3,7 @@ package work
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +19,7 @@ import (
 // newWorkClient returns a client for OCM's work API, on the hub or on the spoke.
 func newWorkClient(config *rest.Config, httpClient *http.Client) (rest.Interface, error) {
 	scheme := runtime.NewScheme()
-	if err := workv1.Install(scheme); err != nil {
+	if err := errors.Join(workv1.Install(scheme), metav1.AddMetaToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	config = rest.CopyConfig(config)
@@ -30,19 +31,13 @@ func newWorkClient(config *rest.Config, httpClient *http.Client) (rest.Interface
 	return rest.RESTClientForConfigAndClient(config, httpClient)
 }
 
-// step is one step of a JSON patch.
-type step struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
+// statusUpdate is the body of an update of the status alone. The server would drop a spec, but only after parsing
+// it, and for a patch it would have to encode and parse the whole object.
+func statusUpdate(kind string, object metav1.ObjectMeta, status any) map[string]any {
+	return map[string]any{"apiVersion": workv1.GroupVersion.String(), "kind": kind, "metadata": object, "status": status}
 }
 
-// setIfUnchanged is a JSON patch that sets one value, and fails with a conflict if the object has changed.
-func setIfUnchanged(object metav1.Object, path string, value any) []step {
-	return []step{{"replace", "/metadata/resourceVersion", object.GetResourceVersion()}, {"add", path, value}}
-}
-
-// mergeIfUnchanged is a merge patch of one field of metadata, which costs the server less than a JSON patch.
+// mergeIfUnchanged is a merge patch of one field of metadata, which fails with a conflict if the object has changed.
 func mergeIfUnchanged(object metav1.Object, field string, value any) map[string]any {
 	return map[string]any{"metadata": map[string]any{"resourceVersion": object.GetResourceVersion(), field: value}}
 }
@@ -56,11 +51,8 @@ func submit(ctx context.Context, request *rest.Request, content any) (metav1.Obj
 	}
 	ctx, cancel := target.Quiet(ctx)
 	defer cancel()
-	result := request.Param("fieldManager", markManager).SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Body(body).Do(ctx)
-	if err := result.Error(); err != nil {
-		return reply.ObjectMeta, err
-	}
-	raw, _ := result.Raw()
-	err = json.Unmarshal(raw, &reply)
+	// The content comes from the API's own types, so a search for unknown fields would be a second parse for nothing.
+	err = request.Param("fieldManager", markManager).Param("fieldValidation", metav1.FieldValidationIgnore).
+		SetHeader("Accept", target.AcceptMetadata).Body(body).Do(ctx).Into(&reply)
 	return reply.ObjectMeta, err
 }

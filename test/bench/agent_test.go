@@ -25,7 +25,9 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"muster.dev/muster/api/wire"
 	"muster.dev/muster/internal/sandbox"
+	applier "muster.dev/muster/spoke/work"
 	"muster.dev/muster/test/bench"
 	"muster.dev/muster/test/harness"
 )
@@ -64,7 +66,7 @@ var _ = Describe("agent:", Ordered, func() {
 			}
 			requests := b.countRequests()
 			sample := bench.Sample{bench.Seconds("time", b.deliver(ctx, agent, 0, 200))}
-			// The costs include what follows Available: each record's inventory.
+			// The costs include what follows Available: each work's backup, and then its record's inventory.
 			Eventually(func() ([]workv1.AppliedManifestWork, error) {
 				var records workv1.AppliedManifestWorkList
 				err := b.spoke.List(ctx, &records)
@@ -150,7 +152,7 @@ func (b agentBench) countRequests() func() int {
 	before := b.spoke.Requests()
 	return func() int {
 		return b.spoke.Requests().Since(before).Where(func(r harness.Request) bool {
-			return r.Verb != "LIST" && slices.Contains([]string{"configmaps", "appliedmanifestworks", "events"}, r.Resource) // the lists are ours
+			return r.Verb != "LIST" && slices.Contains([]string{"configmaps", "secrets", "appliedmanifestworks", "events"}, r.Resource) // the lists are ours
 		}).Total()
 	}
 }
@@ -294,4 +296,5 @@ func (b agentBench) clear(ctx context.Context) {
 		})).To(Succeed())
 	}
 	Expect(b.spoke.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(agentNamespace))).To(Succeed())
+	Expect(b.spoke.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(wire.SystemNamespace), client.MatchingFields{"type": string(applier.BackupType)})).To(Succeed())
 }

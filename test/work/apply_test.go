@@ -26,6 +26,7 @@ var _ = Describe("writing objects", func() {
 		Expect(live(a).GetOwnerReferences()).To(ConsistOf(HaveField("UID", w.record().UID)))
 		Expect(live(a).GetAnnotations()).To(HaveKeyWithValue(wire.OriginAnnotation, w.Namespace+"/"+w.Name))
 		Expect(w.record().Status.AppliedResources[0].UID).To(BeEquivalentTo(uid(a)()))
+		Expect(w.fetch().ManagedFields).To(ContainElement(w.ManagedFields[0]), "the work's author keeps its fields")
 
 		tamper(a, "data: {theirs: kept}")
 		w.ship(configMap("a", "x: changed, z: two"), b).applied()

@@ -2,6 +2,7 @@ package work_test
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"testing"
@@ -21,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"muster.dev/muster/api/wire"
 	"muster.dev/muster/spoke"
 	"muster.dev/muster/test/harness"
 )
@@ -215,6 +217,11 @@ func (w work) record() *workv1.AppliedManifestWork {
 	record := &workv1.AppliedManifestWork{}
 	Expect(client.IgnoreNotFound(cluster.Get(ctx, w.recordKey(), record))).To(Succeed())
 	return record
+}
+
+func (w work) backup() *unstructured.Unstructured {
+	hash := sha256.Sum256([]byte(w.recordKey().Name))
+	return object(`{apiVersion: v1, kind: Secret, metadata: {name: muster-work-%x, namespace: %s}}`, hash[:8], wire.SystemNamespace)
 }
 
 func (w work) delete() work {

@@ -102,13 +102,35 @@ var _ = Describe("watching", func() {
 		Eventually(field(o, "data", "x")).Should(Equal("ours"))
 		Eventually(field(secret, "data")).Should(HaveKey("password"))
 
-		before := versions(o, secret)
+		before := versions(secret)
 		fleet.Stop(agent)
+		tamper(o, "data: {x: theirs}")
 		fleet.Start(agent)
+		Eventually(field(o, "data", "x")).Should(Equal("ours"))
+		Expect(cluster.Delete(ctx, o)).To(Succeed())
+		Eventually(uid(o)).ShouldNot(BeEmpty())
+		Expect(versions(secret)).To(Equal(before))
+
+		before = versions(o, secret, w.backup())
 		fleet.Start("hub-apiserver")
 		awaitPass()
-		Expect(versions(o, secret)).To(Equal(before))
+		Expect(versions(o, secret, w.backup())).To(Equal(before))
 		Expect(w.record().Status.EvictionStartTime).To(BeNil())
+	})
+
+	It("keeps no backup that is older than what it has applied, or that could run a Job again", func() {
+		o := configMap("a", "x: v1")
+		w := newWork("w", o).create().settled()
+		Expect(uid(w.backup())()).NotTo(BeEmpty())
+		w.ship(configMap("a", "x: v2"), configMap("not a name", "")).shows("Applied=False")
+		Expect(uid(w.backup())()).To(BeEmpty())
+		w.ship(configMap("a", "x: v3")).applied()
+		Eventually(uid(w.backup())).ShouldNot(BeEmpty())
+		w.delete().gone()
+		Expect(uid(w.backup())()).To(BeEmpty())
+
+		completing := newWork("completing", o).configured("/configmaps", `conditionRules: [{condition: Complete, type: CEL, celExpressions: ["false"]}]`)
+		Expect(uid(completing.create().settled().backup())()).To(BeEmpty())
 	})
 
 	It("repairs a travelling Secret that changed while it was down, once it can read the data", func() {
@@ -172,7 +194,7 @@ var _ = Describe("watching", func() {
 
 	It("under the site's hold repairs the version it has, takes up nothing new, and lets deletions pass", func() {
 		o, doomed := configMap("a", "x: v1"), configMap("doomed", "")
-		w, leaving := newWork("w", o).create().applied(), newWork("leaving", doomed).create().applied()
+		w, leaving := newWork("w", o).create().settled(), newWork("leaving", doomed).create().applied()
 		hold := object(`{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: %s}}`, wire.HoldName, wire.SystemNamespace)
 		fleet.Stop(agent) // so that it cannot hear of the hold later than of the works
 		Expect(cluster.Create(ctx, hold)).To(Succeed())
@@ -186,6 +208,10 @@ var _ = Describe("watching", func() {
 		Expect(w.conditions()).To(HaveLen(1))
 		Expect(w.manifestCondition(0, "Applied")).To(And(HaveField("Status", metav1.ConditionTrue), HaveField("ObservedGeneration", int64(1))))
 		tamper(o, "data: {x: theirs}")
+		Eventually(field(o, "data", "x")).Should(Equal("v1"))
+		fleet.Stop(agent)
+		tamper(o, "data: {x: theirs}")
+		fleet.Start(agent)
 		Eventually(field(o, "data", "x")).Should(Equal("v1"))
 		Expect(uid(configMap("late", ""))()).To(BeEmpty())
 

@@ -25,7 +25,8 @@ import (
 // RequestTimeout outlasts one admission webhook, which may take 30 s to fail.
 const RequestTimeout = 35 * time.Second
 
-const acceptMetadata = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1," +
+// AcceptMetadata is the Accept header that asks for an object's metadata alone.
+const AcceptMetadata = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1," +
 	"application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 // ID names an object whatever its API version.
@@ -141,7 +142,7 @@ func (c Client) request(verb string, ref Ref) *rest.Request {
 	if c.body {
 		return request.SetHeader("Accept", runtime.ContentTypeJSON)
 	}
-	return request.SetHeader("Accept", acceptMetadata)
+	return request.SetHeader("Accept", AcceptMetadata)
 }
 
 func withOptions(request *rest.Request, options runtime.Object) *rest.Request {

@@ -170,8 +170,17 @@ rules:
   - ""
   resources:
   - configmaps
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - secrets
   verbs:
+  - create
+  - delete
+  - get
   - list
   - watch
 - apiGroups:
