@@ -80,9 +80,9 @@ func Add(mgr manager.Manager, options Options) error {
 		objectQueue: newQueue("objects", workqueue.DefaultQueue[Key](), options.Clock),
 		slotQueue:   newQueue("slots", newTurns(), options.Clock),
 		stepQueue:   newQueue("steps", newTurns(), options.Clock),
-		window:      newWindow(),
 		objects:     map[Key]*object{},
 	}
+	e.window = newWindow(e.slotQueue.Add)
 	e.dependencies = newDependencies(
 		func(dependent Key, cluster string) { e.slotQueue.Add(slotKey{dependent, cluster}) },
 		func(key Key) { go e.revisit(key) }, // the caller may hold this very object's lock

@@ -77,20 +77,21 @@ func (o *object) revisionLabels(id string) labels.Set {
 	return merged(ownerLabels(o.key), map[string]string{revisionLabel: id})
 }
 
-// history takes the word of the server's cache where nobody has just written: a current list waits up to 100 ms
-// for etcd, and a start or a large apply would pay that for every object.
-func (e *Engine) history(ctx context.Context, o *object, live metav1.Object) ([]StoredRevision, error) {
+// history takes the word of the server's cache the first time, when nobody has just written: a current list waits
+// up to 100 ms for etcd, and a start or a large apply would pay that for every object.
+func (e *Engine) history(ctx context.Context, o *object, live metav1.Object) (history []StoredRevision, cached bool, err error) {
 	o.mu.Lock()
-	firstSight := o.intent == nil
+	cached, o.historyRead = !o.historyRead, true
 	o.mu.Unlock()
-	if firstSight {
-		cached, err := History(ctx, e.client, o.key, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+	if cached {
+		history, err = History(ctx, e.client, o.key, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 		// The revisions of a new object are a namesake's, which may have been deleted a moment ago.
-		if err != nil || len(cached) == 0 || claimed(live) {
-			return cached, err
+		if err != nil || len(history) == 0 || claimed(live) {
+			return history, true, err
 		}
 	}
-	return History(ctx, e.client, o.key)
+	history, err = History(ctx, e.client, o.key)
+	return history, false, err
 }
 
 // storeRevision makes a revision the newest in its object's history, and prunes the oldest.
@@ -98,7 +99,7 @@ func (e *Engine) storeRevision(ctx context.Context, o *object, live metav1.Objec
 	if revision == nil {
 		return nil
 	}
-	history, err := e.history(ctx, o, live)
+	history, cached, err := e.history(ctx, o, live)
 	if err != nil {
 		return err
 	}
@@ -127,7 +128,10 @@ func (e *Engine) storeRevision(ctx context.Context, o *object, live metav1.Objec
 		return err
 	}
 	meta.Name = o.revisionName(revision.ID)
-	if err := e.client.Create(ctx, &appsv1.ControllerRevision{ObjectMeta: meta, Data: runtime.RawExtension{Raw: data}, Revision: newest + 1}); err != nil {
+	err = e.client.Create(ctx, &appsv1.ControllerRevision{ObjectMeta: meta, Data: runtime.RawExtension{Raw: data}, Revision: newest + 1})
+	if cached && apierrors.IsAlreadyExists(err) {
+		return e.storeRevision(ctx, o, live, revision)
+	} else if err != nil {
 		return err
 	}
 

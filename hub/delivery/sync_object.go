@@ -35,6 +35,8 @@ type upkeep struct {
 	resuming bool
 	// writing counts the slots with requests under way.
 	writing int
+	// historyRead is set once the object's revisions have been listed.
+	historyRead bool
 	// forgotten is set once the engine has dropped the object.
 	forgotten bool
 
@@ -126,8 +128,8 @@ func (e *Engine) prepare(ctx context.Context, o *object, live *unstructured.Unst
 	go func() { stored <- e.storeRevision(ctx, o, live, next.revision) }()
 	err := errors.Join(e.setFinalizer(ctx, live, true), <-stored)
 	switch {
-	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
-		return nil, err // what was read is out of date
+	case apierrors.IsConflict(err):
+		return nil, err // a newer version is on its way
 	case err != nil:
 		next.stall = asProblem(err, "NotStored")
 	}

@@ -13,7 +13,8 @@ const (
 	// gatherDelay lets the verdicts of a burst reach the planner and the status together.
 	gatherDelay = 10 * time.Millisecond
 	// quietRetries, about 1.5 s, pass before a failing write shows: a new cluster's namespace takes a moment.
-	quietRetries = 5
+	quietRetries  = 5
+	conflictDelay = time.Second
 )
 
 func (e *Engine) syncSlot(_ context.Context, key slotKey) error {
@@ -44,8 +45,8 @@ func (e *Engine) takeStep(ctx context.Context, key slotKey) error {
 	if o == nil {
 		return nil
 	}
-	if err := e.window.enter(ctx, key); err != nil {
-		return err
+	if !e.window.enter(ctx, key) {
+		return nil // the slot comes back when it leaves the window
 	}
 	o.mu.Lock()
 	next, changed := o.evaluate(key.cluster)
@@ -70,7 +71,9 @@ func (e *Engine) takeStep(ctx context.Context, key slotKey) error {
 		e.window.leave(key) // no event is sure to come
 	}
 	if apierrors.IsConflict(err) {
-		err = nil // the watch has a newer version of the work, and will bring the slot back
+		// Mostly the watch is about to bring a newer version of the work. A busy ResourceQuota conflicts too.
+		e.slotQueue.AddAfter(key, conflictDelay)
+		err = nil
 	}
 
 	o.mu.Lock()

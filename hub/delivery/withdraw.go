@@ -23,7 +23,7 @@ func (o *object) withdraw(s *slot, cluster *fleet.Cluster) step {
 	case len(remaining) == 0:
 		removing(s.works[0].Observation.Reason, s.works[0].Observation.Message)
 	case o.intent.deleting || s.released:
-		return o.drop(remaining, o.intent.delivery.DeletionPolicy == hubv1.DeletionPolicyOrphan)
+		return drop(remaining, o.intent.delivery.DeletionPolicy == hubv1.DeletionPolicyOrphan)
 	case cluster == nil && s.clusterSeen, cluster != nil && cluster.Leaving:
 		return o.depart(remaining, cluster)
 	case cluster == nil:
@@ -54,10 +54,10 @@ func (s *slot) awaitsGuard() bool {
 func (o *object) depart(works []*Work, cluster *fleet.Cluster) step {
 	purge := cluster != nil && cluster.Purge
 	orphan := o.intent.delivery.DeletionPolicy == hubv1.DeletionPolicyOrphan
-	return o.drop(works, o.kind.OutlivesMembership && (orphan || !purge))
+	return drop(works, o.kind.OutlivesMembership && (orphan || !purge))
 }
 
-func (*object) drop(works []*Work, orphan bool) step {
+func drop(works []*Work, orphan bool) step {
 	if orphan {
 		return step{release: works}
 	}

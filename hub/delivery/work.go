@@ -109,7 +109,8 @@ func digest(work *workStatus, k *kind.Kind) *Work {
 }
 
 const (
-	maxReasonBytes = 64
+	maxNameBytes = 64
+	maxDetails   = 32
 	// maxNodes is beyond any real cluster, and keeps one spoke from overflowing the fleet's sums.
 	maxNodes = 1_000_000
 )
@@ -117,14 +118,19 @@ const (
 // distrust bounds what a spoke can make the hub remember, add up and print.
 func distrust(said kind.Observation, k *kind.Kind) kind.Observation {
 	said.Message = wire.Message(said.Message)
-	if len(said.Reason) > maxReasonBytes || said.Reason != wire.Message(said.Reason) {
+	if len(said.Reason) > maxNameBytes || said.Reason != wire.Message(said.Reason) {
 		said.Reason = "Reported"
 	}
 	maps.DeleteFunc(said.Nodes, func(key string, count int32) bool {
 		return !slices.Contains(k.NodeTotals, key) || count < 0 || count > maxNodes
 	})
-	if k.Project == nil {
+	if k.Project == nil || len(said.Details) > maxDetails {
 		said.Details = nil
+	}
+	for key, value := range said.Details {
+		if said.Details[key] = wire.Message(value); len(key) > maxNameBytes {
+			delete(said.Details, key)
+		}
 	}
 	return said
 }

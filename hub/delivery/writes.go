@@ -73,7 +73,11 @@ func (e *Engine) write(ctx context.Context, o *object, cluster *fleet.Cluster, n
 		if len(rendered.Parts) > 1 {
 			work.Annotations[wire.PartsAnnotation] = strconv.Itoa(len(rendered.Parts))
 		}
-		if err := e.put(ctx, work); err != nil {
+		err := e.put(ctx, work)
+		if i == 0 && refusal(err) && record.Secrets && !record.OldSecrets {
+			// No work records these Secrets, so deselecting the cluster would not take them back.
+			return errors.Join(err, e.deleteSecrets(ctx, o.key, namespace))
+		} else if err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,9 @@
 package delivery_test
 
 import (
+	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,7 +45,8 @@ var _ = Describe("while the API server is busy", Ordered, func() {
 		}
 		Eventually(urgent.works).Should(HaveLen(1))
 		permitAll()
-		Eventually(large.works).Should(HaveLen(clusters))
+		large.succeed("v1", large.Clusters...)
+		Eventually(large.counts).Should(HaveField("NumberReady", BeEquivalentTo(clusters)), "the watch has caught up")
 	})
 
 	It("the hub writes only so far ahead of its watch", func() {
@@ -54,6 +57,38 @@ var _ = Describe("while the API server is busy", Ordered, func() {
 		Consistently(written, time.Second).Should(BeNumerically("<=", 256))
 		catchUp()
 		Eventually(s.works).Should(HaveLen(clusters))
+	})
+
+	It("a write is not repeated while the watch has yet to show it", func() {
+		s := newScene(1)
+		var creates atomic.Int32
+		interceptCreates(func(request *http.Request) *http.Response {
+			if strings.Contains(request.URL.Path, s.Clusters[0]) {
+				creates.Add(1)
+			}
+			return nil
+		})
+		catchUp := holdEvents("manifestworks")
+		Eventually(s.create().works).Should(HaveLen(1))
+		s.ship("v2", nil)
+		Eventually(s.status).Should(HaveField("ObservedGeneration", BeEquivalentTo(2)))
+		catchUp()
+		Eventually(s.versions).Should(ConsistOf("v2"))
+		Expect(creates.Load()).To(BeEquivalentTo(1))
+	})
+
+	It("a create that conflicts, as under a contended quota, is tried again", func() {
+		s := newScene(1)
+		var refused atomic.Bool
+		interceptCreates(func(request *http.Request) *http.Response {
+			if !strings.Contains(request.URL.Path, s.Clusters[0]) || refused.Swap(true) {
+				return nil
+			}
+			return &http.Response{StatusCode: http.StatusConflict, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(
+				strings.NewReader(`{"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "Conflict", "code": 409}`))}
+		})
+		s.converged()
+		Expect(refused.Load()).To(BeTrue())
 	})
 
 	It("a write that is answered with 429 is repeated when the server says, and is no failure", func() {

@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,6 +45,27 @@ var _ = Describe("removal", func() {
 		Eventually(ticking(s.counts)).Should(Equal(hubv1.Counts{NumberDesired: 2, NumberApplied: 2, NumberReady: 2}))
 		delete(before, s.Clusters[0])
 		Expect(s.works()).To(Equal(before))
+	})
+
+	It("leaves no Secret readable on a cluster whose work was refused", func() {
+		s := newScene(1)
+		named := metav1.ObjectMeta{Namespace: wire.SystemNamespace, Name: s.Name}
+		Expect(hub.Create(ctx, &corev1.Secret{ObjectMeta: named, StringData: map[string]string{
+			"login": "{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: default}, stringData: {password: hunter2}}",
+		}})).To(Succeed())
+		Expect(hub.Create(ctx, &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Namespace: s.Clusters[0], Name: "managedresource." + s.Name}})).To(Succeed())
+		resource := &hubv1.ManagedResource{ObjectMeta: metav1.ObjectMeta{Name: s.Name}}
+		resource.Spec.ClusterSelector = &metav1.LabelSelector{MatchLabels: s.module.Spec.Selector}
+		resource.Spec.SecretRefs = []hubv1.ManifestSource{{Name: s.Name}}
+		Expect(hub.Create(ctx, resource)).To(Succeed())
+		Eventually(func() (hubv1.FleetStatus, error) {
+			err := hub.Get(ctx, client.ObjectKeyFromObject(resource), resource)
+			return resource.Status, err
+		}).Should(haveProblem(hubv1.StateDegraded, "WorkConflict", 1, "is not this object's"))
+		s.unlabel(s.Clusters...)
+		Eventually(func() (string, error) {
+			return hub.Kubectl("get", "secrets,roles,rolebindings", "-n", s.Clusters[0], "-l", wire.KindLabel, "-o", "name")
+		}).Should(BeEmpty())
 	})
 
 	It("does not follow an invalid spec", func() {
