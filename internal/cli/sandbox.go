@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"muster.dev/muster/internal/cli/screen"
 	"muster.dev/muster/internal/program"
 	"muster.dev/muster/internal/sandbox"
 	"muster.dev/muster/internal/sandbox/etcd"
@@ -69,13 +70,17 @@ func newSandboxUpCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(command.OutOrStdout(), `The sandbox is ready: a hub, %d spoke(s) and %d node(s) in each.
-The API servers, the hub and the agents are real. The nodes are simulated: no container runs on them.
+		simulated := "The nodes are simulated: no container runs on them."
+		if options.AddOn {
+			simulated = "The nodes and OCM's controllers are simulated."
+		}
+		_, err = fmt.Fprintf(command.OutOrStdout(), `The sandbox is ready: a hub and %s, with %s in each.
+The API servers, the hub and the agents are real. %s
 
   source %s
   kubectl get managedclusters
   kubectl muster sandbox down --dir %s
-`, options.Spokes, options.Nodes, sandbox.Quote(s.Path("env")), sandbox.Quote(s.Dir))
+`, screen.Counted(options.Spokes, "spoke"), screen.Counted(options.Nodes, "node"), simulated, sandbox.Quote(s.Path("env")), sandbox.Quote(s.Dir))
 		return err
 	})
 }

@@ -113,10 +113,3 @@ func someOf(names []string, total int, wide bool) string {
 	}
 	return strings.Join(names, ", ")
 }
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

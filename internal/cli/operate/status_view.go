@@ -16,7 +16,7 @@ import (
 )
 
 func (s *fleetStatus) print(out *screen.Screen, wide bool) {
-	who := counted(s.Clusters, "cluster")
+	who := screen.Counted(s.Clusters, "cluster")
 	if s.cluster != "" {
 		who = "Cluster " + s.cluster
 	}
@@ -26,7 +26,7 @@ func (s *fleetStatus) print(out *screen.Screen, wide bool) {
 	case s.Offline > 0:
 		who += fmt.Sprintf(" (%d offline)", s.Offline)
 	}
-	out.Printf("%s, %s", who, counted(len(s.Objects), "object"))
+	out.Printf("%s, %s", who, screen.Counted(len(s.Objects), "object"))
 	if len(s.Objects) == 0 {
 		return
 	}
@@ -129,7 +129,7 @@ func (s *fleetStatus) printProblems(out *screen.Screen, wide bool) {
 		}
 		objects := someOf(c.objects, len(c.objects), wide)
 		if len(c.objects) > 2 && !wide {
-			objects = counted(len(c.objects), "object")
+			objects = screen.Counted(len(c.objects), "object")
 		}
 		message := c.Message
 		if c.Count > 1 && message != "" && (c.State == hubv1.StateDegraded || c.State == hubv1.StateOffline) {

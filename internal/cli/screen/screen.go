@@ -232,3 +232,11 @@ func (s *Screen) rows(text string) (rows int) {
 
 // Write passes on bytes that are meant for a program.
 func (s *Screen) Write(data []byte) (int, error) { return s.buffer.Write(data) }
+
+// Counted puts a number before a noun, in the plural if need be.
+func Counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
