@@ -60,8 +60,8 @@ type Applier struct {
 	recalled  sync.Map
 	// epoch counts sync periods.
 	epoch atomic.Int64
-	// lastTakeUp is when a work's generation was last taken up.
-	lastTakeUp atomic.Pointer[time.Time]
+	// lastBusy is when a work's generation was last taken up, or came to be applied.
+	lastBusy atomic.Pointer[time.Time]
 	// originPrefix is the origin annotation up to the work's name.
 	originPrefix  string
 	firstPassDone chan struct{}
@@ -75,7 +75,7 @@ func Add(mgr manager.Manager, options Options) (*Applier, error) {
 	}
 	a := &Applier{Options: options, log: mgr.GetLogger().WithName("work"), events: mgr.GetEventRecorder("muster-agent"), firstPassDone: make(chan struct{})}
 	a.queue = workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Name: "work"})
-	a.lastTakeUp.Store(&time.Time{})
+	a.lastBusy.Store(&time.Time{})
 
 	config, httpClient := mgr.GetConfig(), mgr.GetHTTPClient()
 	if a.client, err = target.NewClient(config, httpClient); err != nil {

@@ -149,7 +149,7 @@ func (a *Applier) replan(ctx context.Context, s *state, work *workv1.ManifestWor
 	s.plan = newPlan(work)
 	s.failingSince, s.dropped = time.Time{}, nil
 	s.settled.Store(nil)
-	a.lastTakeUp.Store(new(time.Now()))
+	a.lastBusy.Store(new(time.Now()))
 	a.resolve(ctx, s, work, cmp.Or(previous, &plan{}))
 }
 

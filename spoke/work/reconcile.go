@@ -28,8 +28,8 @@ const (
 	patience = 5 * time.Second
 	// A failing work is retried after half the time it has been failing, within these bounds.
 	soonestRetry, latestRetry = 50 * time.Millisecond, 30 * time.Second
-	// A work's backup and its record's UIDs are written once no work has been taken up for a lull, or at the latest
-	// after maxBookkeepingDelay. Nothing waits for them, so they make way for works that are waiting.
+	// A work's backup and its record's UIDs are written after a lull in new generations, or at the latest after
+	// maxBookkeepingDelay. Nothing waits for them, so they make way for works and statuses that somebody does.
 	lull, maxBookkeepingDelay = 100 * time.Millisecond, 10 * time.Second
 )
 
@@ -176,7 +176,9 @@ func (a *Applier) maintain(ctx context.Context, s *state, work *workv1.ManifestW
 		var record *workv1.AppliedManifestWork
 		if record, account.recordErr = a.prepare(ctx, s, work); account.recordErr == nil {
 			if err = a.applyPlan(ctx, s, record); err == nil {
-				s.applied.Store(s.plan.generation)
+				if s.applied.Swap(s.plan.generation) != s.plan.generation {
+					a.lastBusy.Store(new(time.Now()))
+				}
 			} else {
 				s.applied.Store(0)
 			}
@@ -322,7 +324,8 @@ func (a *Applier) keepBooks(ctx context.Context, s *state, work *workv1.Manifest
 	if s.unrecordedSince.IsZero() {
 		s.unrecordedSince = time.Now()
 	}
-	if waited := time.Since(s.unrecordedSince); time.Since(*a.lastTakeUp.Load()) < lull && waited < maxBookkeepingDelay {
+	busy := time.Since(*a.lastBusy.Load()) < lull || a.hub.queue.Len() > 0
+	if waited := time.Since(s.unrecordedSince); busy && waited < maxBookkeepingDelay {
 		s.wakeAt(time.Now().Add(max(lull, waited)))
 		return nil
 	}
