@@ -56,7 +56,7 @@ var _ = Describe("What has gone wrong for others", func() {
 		})).To(BeEmpty())
 	})
 
-	It("edits and deletes a binding without listing everyone's rules", func() {
+	It("edits and deletes a binding, and deletes a policy that is in use, without listing everyone's", func() {
 		DeferCleanup(fleet.Start, spoke.Name)
 		toConsul := tap.since()
 		fleet.RunAgent(spoke, func(o *agent.Options) { o.ConsulSyncPeriod = time.Hour })
@@ -70,6 +70,7 @@ var _ = Describe("What has gone wrong for others", func() {
 		c.binding.remove()
 		create(binding, "early", "role: cheap, authMethod: absent, "+accounts("web")).fails("MissingReference", "AuthMethod absent")
 		Expect(consulRules("spoke-1_cheap")()).To(BeEmpty())
+		c.policy.remove()
 		Expect(toConsul()).NotTo(ContainElement(BeElementOf(passRequests)))
 	})
 

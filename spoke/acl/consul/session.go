@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/consul/api"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 
 	spokev1 "muster.dev/muster/api/spoke/v1alpha1"
 	"muster.dev/muster/api/wire"
@@ -22,6 +23,8 @@ const (
 	requestTimeout = 15 * time.Second
 	// idleConnections lets every worker keep its connection.
 	idleConnections = 32
+	// removalMemory outlasts the passes that a deletion makes before its status forgets the ID.
+	removalMemory = time.Minute
 )
 
 // Session is a connection to Consul, and what was read back over it. It lasts until the Secret changes.
@@ -36,6 +39,8 @@ type Session struct {
 	private []string
 	// lost is told when a request finds Consul unreachable.
 	lost func(error)
+	// removed holds the owners whose object has just been removed. To prove that again would take a list of all.
+	removed *utilcache.Expiring
 
 	mutex sync.Mutex
 	// records has an entry for each owner that was tried. It is nil unless the last try succeeded and no drift
@@ -111,7 +116,8 @@ func newSession(cluster string, secret map[string][]byte, lost func(error)) (*Se
 	}
 	return &Session{
 		KubernetesHost: value(wire.ConsulKubernetesHostKey), KubernetesCA: value(wire.ConsulKubernetesCAKey),
-		cluster: cluster, acl: client.ACL(), private: []string{token, server.Hostname()}, lost: lost, records: map[Key]*record{},
+		cluster: cluster, acl: client.ACL(), private: []string{token, server.Hostname()}, lost: lost,
+		removed: utilcache.NewExpiring(), records: map[Key]*record{},
 	}, nil
 }
 
@@ -130,6 +136,7 @@ const (
 
 // begin counts an owner as unsettled until its try succeeds, and returns how the one before stands.
 func (s *Session) begin(key Key) attempt {
+	s.removed.Delete(key)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	known, tried := s.records[key]
@@ -168,6 +175,9 @@ func (s *Session) settle(owner Owner, wish digest, converge func(last attempt) (
 
 // Remove deletes what the owner has in Consul, and nothing that is foreign.
 func (s *Session) Remove(ctx context.Context, owner Owner) error {
+	if id, known := s.removed.Get(owner.Key); known && id == owner.ID {
+		return nil
+	}
 	last := s.begin(owner.Key)
 	var err error
 	switch owner.Kind {
@@ -186,6 +196,7 @@ func (s *Session) Remove(ctx context.Context, owner Owner) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	delete(s.records, owner.Key)
+	s.removed.Set(owner.Key, owner.ID, removalMemory)
 	return nil
 }
 
