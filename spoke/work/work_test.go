@@ -7,6 +7,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/util/validation"
+	workv1 "open-cluster-management.io/api/work/v1"
 
 	"muster.dev/muster/spoke/work/target"
 )
@@ -58,4 +59,17 @@ func FuzzDecodeInventory(f *testing.F) {
 		entries := decodeInventory(annotation)
 		NewWithT(t).Expect(decodeInventory(encodeInventory(entries))).To(ConsistOf(entries))
 	})
+}
+
+func TestAGenerationThatARestoredHubReachesAgainIsAnotherPlan(t *testing.T) {
+	g, work := NewWithT(t), &workv1.ManifestWork{}
+	work.Generation, work.Spec.Workload.Manifests = 2, make([]workv1.Manifest, 1)
+	work.Spec.Workload.Manifests[0].Raw = []byte(`{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"a"}}`)
+	p, again := newPlan(work), work.DeepCopy()
+	g.Expect(p.isOf(again)).To(BeTrue())
+	g.Expect(newPlan(again).edition()).To(Equal(p.edition()))
+
+	again.Spec.Workload.Manifests[0].Raw = []byte(`{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"b"}}`)
+	g.Expect(p.isOf(again)).To(BeFalse())
+	g.Expect(newPlan(again).edition()).NotTo(Equal(p.edition()))
 }

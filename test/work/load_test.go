@@ -12,6 +12,8 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	workv1 "open-cluster-management.io/api/work/v1"
 
 	"muster.dev/muster/spoke"
 )
@@ -39,7 +41,7 @@ func interceptCreates(workers int, intercept func(*http.Request) *http.Response)
 	})
 }
 
-var _ = Describe("as a client", func() {
+var _ = Describe("under load", func() {
 	It("has ten writes of a work in flight at most, and applies other works while those hang", func() {
 		var hanging atomic.Int32
 		released := make(chan struct{})
@@ -60,6 +62,20 @@ var _ = Describe("as a client", func() {
 		Expect(hanging.Load()).To(BeEquivalentTo(10))
 		release()
 		stuck.applied()
+	})
+
+	It("applies other works beside one that nests as deep as the hub will store, also after a restart", func() {
+		const levels = 10_000 - 5 // those of the work and of the manifest itself
+		deep := newWork("deep")
+		deep.Spec.Workload.Manifests = []workv1.Manifest{{RawExtension: runtime.RawExtension{Raw: fmt.Appendf(nil,
+			`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"deep","namespace":%q},"data":%s}`, ns, strings.Repeat("[", levels)+strings.Repeat("]", levels))}}}
+		deep.create()
+		DeferCleanup(func() { deep.delete().gone() })
+		awaitPass()
+		fleet.Stop(agent)
+		fleet.Start(agent)
+		newWork("other", configMap("a", "")).create().applied()
+		deep.shows("Applied=False")
 	})
 
 	It("waits as long as a 429 says", func() {
