@@ -29,6 +29,10 @@ const (
 	ClassAnnotation = "muster.dev/class"
 )
 
+// AgentLabel, on an AppliedManifestWork, repeats its spec.agentID for selectors: MainAgentID, followed by "-<class>"
+// for an agent with a class.
+const AgentLabel, MainAgentID = "muster.dev/agent", "muster"
+
 // DataFromAnnotation, on a Secret manifest without data, names the Secret in the work's namespace that holds it.
 const DataFromAnnotation = "muster.dev/data-from"
 

@@ -173,7 +173,7 @@ func (p pass) inEffect() step {
 	if !p.cluster.Online {
 		state = hubv1.StateOffline
 		// Agents cannot beat while the hub is down, so silence from before it started proves nothing yet.
-		if patience := p.startedAt.Add(reconnectGrace); p.cluster.LastSeen.Before(p.startedAt) && now.Before(patience) {
+		if patience := p.startedAt.Add(fleet.ReconnectGrace); p.cluster.LastSeen.Before(p.startedAt) && now.Before(patience) {
 			p.s.member.Unheard, next.until = true, patience
 		}
 	}
@@ -193,9 +193,6 @@ func (p pass) inEffect() step {
 	}
 	return next
 }
-
-// reconnectGrace is how long agents get to find a hub that has just started.
-const reconnectGrace = 90 * time.Second
 
 // standAs sets the stage of a cluster that lacks the revision. An offline one stays deferred.
 func (p pass) standAs(stage rollout.Stage, condition bool) {

@@ -167,11 +167,14 @@ func observe(work *workStatus, k *kind.Kind) (applied bool, observation kind.Obs
 		}
 		return false, observation
 	}
+	if err := work.Status.unreadable; err != nil {
+		return false, kind.Observation{State: hubv1.StateDegraded, Reason: "InvalidStatus", Message: "the work's status does not decode: " + err.Error()}
+	}
 	if c := current(conditionHeld, metav1.ConditionTrue); c != nil {
 		return false, kind.Observation{State: hubv1.StateWaiting, Reason: reasonSiteHold, Message: c.Message}
 	}
 	if c := current(workv1.WorkApplied, metav1.ConditionFalse); c != nil {
-		return false, kind.Observation{State: hubv1.StateDegraded, Reason: "ApplyFailed", Message: applyFailure(&work.Status, c)}
+		return false, kind.Observation{State: hubv1.StateDegraded, Reason: "ApplyFailed", Message: applyFailure(&work.Status.ManifestWorkStatus, c)}
 	}
 	if current(workv1.WorkApplied, metav1.ConditionTrue) == nil {
 		return false, applying
@@ -180,7 +183,7 @@ func observe(work *workStatus, k *kind.Kind) (applied bool, observation kind.Obs
 	// Feedback is as fresh as Available, which the stock agent writes later than Applied.
 	degraded := current(workv1.WorkDegraded, metav1.ConditionTrue)
 	if c := current(workv1.WorkAvailable, metav1.ConditionTrue); c != nil {
-		observation = k.Observe(&work.Status)
+		observation = k.Observe(&work.Status.ManifestWorkStatus)
 	} else {
 		observation = kind.Observation{State: hubv1.StateProgressing, Reason: reasonNotAvailable, Message: "applied, and not yet reported available"}
 	}

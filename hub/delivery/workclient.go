@@ -24,11 +24,25 @@ type workStatus struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 
-	Status workv1.ManifestWorkStatus `json:"status"`
+	Status spokeStatus `json:"status"`
+}
+
+// spokeStatus always decodes. The CRD admits times and numbers that Go's types do not, and one spoke that wrote
+// such a thing would fail the list of the whole fleet's works.
+type spokeStatus struct {
+	workv1.ManifestWorkStatus
+	unreadable error
+}
+
+func (s *spokeStatus) UnmarshalJSON(data []byte) error {
+	if err := json.Unmarshal(data, &s.ManifestWorkStatus); err != nil {
+		*s = spokeStatus{unreadable: err}
+	}
+	return nil
 }
 
 func (w *workStatus) DeepCopyObject() runtime.Object {
-	clone := &workStatus{TypeMeta: w.TypeMeta, Status: *w.Status.DeepCopy()}
+	clone := &workStatus{TypeMeta: w.TypeMeta, Status: spokeStatus{*w.Status.DeepCopy(), w.Status.unreadable}}
 	w.DeepCopyInto(&clone.ObjectMeta)
 	return clone
 }

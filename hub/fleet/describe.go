@@ -16,8 +16,17 @@ import (
 	"muster.dev/muster/api/wire"
 )
 
-// maxKernels bounds what one misbehaving spoke can make the hub resolve and build.
-const maxKernels = 64
+// ReconnectGrace is how long agents get to find a hub that has just started. After an outage of the hub every Lease
+// is stale, which says nothing about the clusters.
+const ReconnectGrace = 90 * time.Second
+
+// These bound what one misbehaving spoke can make the hub remember, resolve and build. Linux allows 64 bytes.
+const maxKernels, maxKernelBytes = 64, 128
+
+func plausible(kernels []wire.Kernel) []wire.Kernel {
+	kernels = slices.DeleteFunc(kernels, func(k wire.Kernel) bool { return len(k.Release)+len(k.Architecture) > maxKernelBytes })
+	return slices.Clone(kernels[:min(len(kernels), maxKernels)])
+}
 
 // heartbeat is what an agent's Lease says.
 type heartbeat struct {
@@ -49,7 +58,7 @@ func readLease(lease *coordinationv1.Lease) *heartbeat {
 		beat.report = wire.Report{}
 	}
 	beat.report.Hold = wire.Message(beat.report.Hold)
-	beat.report.Kernels = beat.report.Kernels[:min(len(beat.report.Kernels), maxKernels)]
+	beat.report.Kernels = plausible(beat.report.Kernels)
 	return beat
 }
 
@@ -134,5 +143,5 @@ func claimedKernels(managed *clusterv1.ManagedCluster) []wire.Kernel {
 			}
 		}
 	}
-	return kernels[:min(len(kernels), maxKernels)]
+	return plausible(kernels)
 }

@@ -97,3 +97,9 @@ func TestOnlyChangesAreAnnounced(t *testing.T) {
 	g.Eventually(changes, time.Minute).Should(Receive())
 	g.Expect(r.Cluster("a")).To(And(HaveField("Online", false), HaveField("LastSeen", last)))
 }
+
+func TestAReportIsBounded(t *testing.T) {
+	kernels := `{"release": "` + strings.Repeat("6", 1000) + `"}` + strings.Repeat(`, {"release": "6.1"}`, 1000)
+	report := readLease(beat("a", noon, `{"kernels": [`+kernels+`]}`)).report
+	NewWithT(t).Expect(report.Kernels).To(And(HaveLen(maxKernels), HaveEach(wire.Kernel{Release: "6.1"})))
+}

@@ -9,6 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -126,9 +129,22 @@ func (r *reconciler) worksIn(ctx context.Context, m *member, namespace string) (
 	if !r.agentHas(ctx, m, namespace) {
 		options = append(options, client.HasLabels{wire.KindLabel}, client.MatchingLabels{wire.ClusterLabel: m.Name})
 	}
-	works := &workv1.ManifestWorkList{}
-	err := r.live.List(ctx, works, append(options, client.InNamespace(namespace))...)
-	return works.Items, err
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(schema.GroupVersion(workv1.GroupVersion).WithKind("ManifestWorkList"))
+	if err := r.live.List(ctx, list, append(options, client.InNamespace(namespace))...); err != nil {
+		return nil, err
+	}
+	works := make([]workv1.ManifestWork, len(list.Items))
+	for i, item := range list.Items {
+		// The status is the spoke's, which must not be able to block its own removal with one that does not decode.
+		status, _ := item.Object["status"].(map[string]any)
+		delete(item.Object, "status")
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &works[i]); err != nil {
+			return nil, err
+		}
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(status, &works[i].Status)
+	}
+	return works, nil
 }
 
 // agentHas reports whether a namespace is for the cluster's Muster agent alone.

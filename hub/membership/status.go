@@ -23,16 +23,12 @@ const (
 	ReasonWorksRemain       = "WorksRemain"
 )
 
-// reconnectGrace is how long agents get to find a hub that has just started. After an outage of the hub every Lease
-// is stale, and marking the whole fleet unavailable and then available again would say nothing true.
-const reconnectGrace = time.Minute
-
 type obstacle struct{ reason, message string }
 
 func (r *reconciler) writeStatus(ctx context.Context, m *member) error {
 	before := m.managed.DeepCopy()
 	changed := setBlocked(&m.managed.Status.Conditions, m.blocked)
-	if wait := reconnectGrace - r.clock.Since(r.started); wait > 0 && !m.Online && !m.LastSeen.IsZero() && m.LastSeen.Before(r.started) {
+	if wait := fleet.ReconnectGrace - r.clock.Since(r.started); wait > 0 && !m.Online && !m.LastSeen.IsZero() && m.LastSeen.Before(r.started) {
 		m.result.RequeueAfter = min(cmp.Or(m.result.RequeueAfter, wait), wait)
 	} else if m.Applier == fleet.Agent {
 		changed = setAvailability(&m.managed.Status.Conditions, m.Cluster) || changed

@@ -46,6 +46,8 @@ type compiled struct {
 	bundles map[variant]*kind.Bundle
 }
 
+const maxRememberedKernels = 4096
+
 // variant is all by which the bundles of two clusters can differ.
 type variant struct {
 	pins     string
@@ -72,6 +74,11 @@ func compile(object *kmmhubv1.ManagedClusterModule, source images.Source) (kind.
 func (c *compiled) render(cluster *fleet.Cluster) (*kind.Bundle, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
+	// A spoke that keeps inventing kernels must not fill the hub's memory.
+	if len(c.needs) > maxRememberedKernels {
+		clear(c.needs)
+		clear(c.bundles)
+	}
 	var pins []pin
 	if c.mapper != nil {
 		if err := c.checkKernels(cluster.Kernels); err != nil {

@@ -128,7 +128,7 @@ func RemoveAgent(ctx context.Context, config *rest.Config, spoke client.Client, 
 // dropRecords deletes the records of works that the agent never finished with, as after a forced departure. What they
 // own stays: Kubernetes' own finalizer for that is in place before the agent's goes.
 func dropRecords(ctx context.Context, spoke client.Client) error {
-	mainAgents := client.MatchingLabels{"muster.dev/agent": "muster"} // an agent with a class is not join's to remove
+	mainAgents := client.MatchingLabels{wire.AgentLabel: wire.MainAgentID} // an agent with a class is not join's to remove
 	records := &workv1.AppliedManifestWorkList{}
 	if err := spoke.List(ctx, records, mainAgents); err != nil && !meta.IsNoMatchError(err) {
 		return err

@@ -119,6 +119,16 @@ var _ = Describe("status", func() {
 		Eventually(s.counts).Should(HaveField("NumberReady", int32(1)))
 	})
 
+	It("blames a status that does not decode on its cluster alone, across a restart, and lets that cluster leave", func() {
+		s := newScene(2).converged()
+		work := s.works()[s.Clusters[0]]
+		garbage := `{"status": {"conditions": [{"type": "Applied", "status": "True", "reason": "X", "message": "", "lastTransitionTime": "2020-01-01t00:00:00z"}]}}`
+		Expect(hub.Kubectl("patch", "manifestwork", "-n", work.Namespace, work.Name, "--subresource=status", "--type=merge", "-p", garbage)).Error().To(Succeed())
+		restartHub()
+		Eventually(s.status).Should(And(haveProblem(hubv1.StateDegraded, "InvalidStatus", 1, "parsing time"), HaveField("NumberReady", BeEquivalentTo(1))))
+		Expect(hub.Kubectl("delete", "managedcluster", s.Clusters[0], "--timeout=1m")).Error().To(Succeed())
+	})
+
 	It("reports a work of the same name that is someone else's, and leaves it alone", func() {
 		s := newScene(1)
 		theirs := &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Namespace: s.Clusters[0], Name: s.module.Name}}

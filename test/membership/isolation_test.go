@@ -83,13 +83,6 @@ spec: {clusterSelector: {matchLabels: {env: sandbox}}, secretRefs: [{name: licen
 		} {
 			Expect(agent.Patch(ctx, work(own), merge(patch))).To(And(forbidden, MatchError(ContainSubstring("only the finalizers"))), patch)
 		}
-		for _, undecodable := range []string{
-			fmt.Sprintf(`{"conditions":[`+condition+`]}`, "2020-01-01t00:00:00z"),
-			fmt.Sprintf(`{"resourceStatus":{"manifests":[{"conditions":[`+condition+`]}]}}`, "2020-01-01T00:00:00+99:99"),
-			`{"resourceStatus":{"manifests":[{"conditions":[],"resourceMeta":{"ordinal":4294967296}}]}}`,
-		} {
-			Expect(agent.Status().Patch(ctx, work(own), merge(`{"status":`+undecodable+`}`), client.DryRunAll)).To(invalid, undecodable)
-		}
 		Expect(agent.Create(ctx, &workv1.ManifestWork{ObjectMeta: named(own, "new")})).To(forbidden)
 		Expect(agent.Delete(ctx, work(own))).To(forbidden)
 		Expect(agent.List(ctx, &corev1.SecretList{}, client.InNamespace(own))).To(forbidden)
@@ -114,6 +107,13 @@ spec: {clusterSelector: {matchLabels: {env: sandbox}}, secretRefs: [{name: licen
 		Expect(write(cluster, `{"allocatable":{"cpu":"1e1.5"}}`)).To(invalid)
 		Expect(write(cluster, lowerCase)).To(invalid)
 		Expect(write(addOnOf(byAddOn.Name), lowerCase)).To(invalid)
+		for _, undecodable := range []string{
+			fmt.Sprintf(`{"conditions":[`+condition+`]}`, "2020-01-01t00:00:00z"),
+			fmt.Sprintf(`{"resourceStatus":{"manifests":[{"conditions":[`+condition+`]}]}}`, "2020-01-01T00:00:00+99:99"),
+			`{"resourceStatus":{"manifests":[{"conditions":[],"resourceMeta":{"ordinal":4294967296}}]}}`,
+		} {
+			Expect(write(&workv1.ManifestWork{ObjectMeta: named(byAddOn.Name, "addon-muster-deploy-0")}, undecodable)).To(invalid, undecodable)
+		}
 	})
 
 	It("keeps a klusterlet, which OCM lets edit its works, from editing Muster's", func(ctx SpecContext) {

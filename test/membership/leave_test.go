@@ -63,7 +63,7 @@ spec: {workload: {manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name:
 		By("with a record such as a forced departure leaves")
 		fleet.Stop(joined.Name)
 		record := &workv1.AppliedManifestWork{ObjectMeta: named("", "muster.abandoned")}
-		record.Labels, record.Finalizers = map[string]string{"muster.dev/agent": "muster"}, []string{workv1.AppliedManifestWorkFinalizer}
+		record.Labels, record.Finalizers = map[string]string{wire.AgentLabel: wire.MainAgentID}, []string{workv1.AppliedManifestWorkFinalizer}
 		Expect(joined.Create(ctx, record)).To(Succeed())
 		owned := &corev1.ConfigMap{ObjectMeta: named("default", "abandoned")}
 		Expect(controllerutil.SetOwnerReference(record, owned, joined.Scheme())).To(Succeed())

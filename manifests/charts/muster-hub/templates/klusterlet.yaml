@@ -1,5 +1,5 @@
 # A klusterlet writes these statuses. Their CRDs admit times and quantities that Go cannot decode, and one such object
-# fails the list of the whole fleet's. The policy muster-member does the same for works.
+# fails the list of the whole fleet's.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -26,4 +26,35 @@ metadata:
   name: muster-cluster-status
 spec:
   policyName: muster-cluster-status
+  validationActions: [Deny]
+---
+# The same for the add-on's own works, which a library reads. The hub decodes the status of the others one by one.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-addon-work-status
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchLabels: {open-cluster-management.io/addon-name: muster}
+    resourceRules:
+      - apiGroups: [work.open-cluster-management.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [manifestworks/status]
+  validations:
+    - expression: >-
+        object.?status.?conditions.orValue([]).all(c, timestamp(c.lastTransitionTime) >= timestamp(0)) &&
+        object.?status.?resourceStatus.?manifests.orValue([]).all(m,
+          m.?resourceMeta.?ordinal.orValue(0) / 2147483648 == 0 &&
+          m.?conditions.orValue([]).all(c, timestamp(c.lastTransitionTime) >= timestamp(0)))
+      message: a time or an ordinal in the status is out of range
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: muster-addon-work-status
+spec:
+  policyName: muster-addon-work-status
   validationActions: [Deny]

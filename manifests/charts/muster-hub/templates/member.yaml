@@ -36,7 +36,7 @@ spec:
       - apiGroups: [work.open-cluster-management.io]
         apiVersions: ["*"]
         operations: [UPDATE]
-        resources: [manifestworks, manifestworks/status]
+        resources: [manifestworks]
   matchConditions:
     # OCM lets a klusterlet edit its works, and the hub goes by their labels to tell whose they are.
     - name: is-an-agent-or-a-klusterlet-at-a-work-of-musters
@@ -49,21 +49,12 @@ spec:
           "muster.dev/kind" in labels || labels[?"open-cluster-management.io/addon-name"].orValue("") == "muster")
   validations:
     - expression: >-
-        has(request.subResource) ||
         object.?spec == oldObject.?spec &&
         object.metadata.?labels == oldObject.metadata.?labels &&
         object.metadata.?annotations == oldObject.metadata.?annotations &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
       message: an agent may change only the finalizers and the status of a work
       reason: Forbidden
-    # The CRD admits times and numbers that Go cannot decode, and one such work fails the list of the whole fleet's.
-    - expression: >-
-        !has(request.subResource) ||
-        object.?status.?conditions.orValue([]).all(c, timestamp(c.lastTransitionTime) >= timestamp(0)) &&
-        object.?status.?resourceStatus.?manifests.orValue([]).all(m,
-          m.?resourceMeta.?ordinal.orValue(0) / 2147483648 == 0 &&
-          m.?conditions.orValue([]).all(c, timestamp(c.lastTransitionTime) >= timestamp(0)))
-      message: a time or an ordinal in the status is out of range
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
