@@ -116,6 +116,7 @@ func FuzzConsulRules(f *testing.F) {
 	for _, rules := range rootRules {
 		f.Add(rules)
 	}
+	f.Add(`{"acl": {`)
 	f.Fuzz(func(t *testing.T, rules string) {
 		if CheckPolicy(consulPolicy(rules)) != nil {
 			return

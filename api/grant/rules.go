@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,6 +49,12 @@ func aclLevels(rules string) (levels []string, err error) {
 	if nestedTooDeeply(rules) {
 		return nil, fmt.Errorf("nested more than %d levels deep", maxNesting)
 	}
+	// The library takes JSON that is cut short for whole, and Consul's decoder then panics on it.
+	if isJSON(rules) {
+		if err := json.Unmarshal([]byte(rules), new(json.RawMessage)); err != nil {
+			return nil, err
+		}
+	}
 	file, err := hcl.Parse(rules)
 	if err != nil {
 		return nil, err
@@ -64,8 +71,11 @@ func aclLevels(rules string) (levels []string, err error) {
 	return levels, nil
 }
 
+// isJSON is how the library tells JSON from HCL.
+func isJSON(rules string) bool { return strings.HasPrefix(strings.TrimSpace(rules), "{") }
+
 func nestedTooDeeply(rules string) bool {
-	if strings.HasPrefix(strings.TrimSpace(rules), "{") { // how the library tells JSON from HCL
+	if isJSON(rules) {
 		scanner := jsonscanner.New([]byte(rules))
 		scanner.Error = func(jsontoken.Pos, string) {} // the parser reports them
 		return exceedsNesting(func() (string, bool) {
