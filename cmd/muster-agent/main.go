@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -16,14 +15,7 @@ import (
 	"muster.dev/muster/spoke/work"
 )
 
-// gcPercent is half of Go's default. An agent is idle nearly all its life, on a node that others need, so its memory
-// counts for more than the collector's share of a burst.
-const gcPercent = 50
-
 func main() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
 	var hubKubeconfig, targetKubeconfig string
 	options := spoke.DefaultOptions()
 	command := &cobra.Command{Use: "muster-agent", Short: "Apply one cluster's works and report back to the hub"}

@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	workv1 "open-cluster-management.io/api/work/v1"
+
+	"muster.dev/muster/internal/jsonwatch"
 )
 
 // The hub writes works, and clears a status that is about an earlier cluster of the same name.
@@ -95,7 +97,7 @@ func newWorkClient(config *rest.Config, httpClient *http.Client) (workClient, er
 }
 
 func (c workClient) listWatch(selector string) *toolscache.ListWatch {
-	return toolscache.NewFilteredListWatchFromClient(c.rest, workResource, metav1.NamespaceAll, func(options *metav1.ListOptions) {
+	return jsonwatch.New[workStatus](c.rest, workResource, metav1.NamespaceAll, func(options *metav1.ListOptions) {
 		options.LabelSelector = selector
 	})
 }

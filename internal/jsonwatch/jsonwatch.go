@@ -1,4 +1,6 @@
-package work
+// Package jsonwatch follows a resource whose objects all have one Go type. Each write to a work comes back whole by
+// the watch, and client-go, which has to find out the type first, scans every event five times as often.
+package jsonwatch
 
 import (
 	"context"
@@ -14,8 +16,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
-
-	"muster.dev/muster/spoke/work/target"
 )
 
 // pointerTo is the pointer type by which a T is an API object.
@@ -24,14 +24,13 @@ type pointerTo[T any] interface {
 	runtime.Object
 }
 
-// listWatch follows a resource whose objects are all of type T. Each write to a work comes back whole by the watch,
-// and client-go, which has to find out the type first, scans every event five times as often.
-func listWatch[T any, P pointerTo[T]](client rest.Interface, resource string, selection target.Selection) *cache.ListWatch {
-	source := cache.NewFilteredListWatchFromClient(client, resource, selection.Namespace, selection.Narrow)
+// New lists and watches the objects that narrow selects.
+func New[T any, P pointerTo[T]](client rest.Interface, resource, namespace string, narrow func(*metav1.ListOptions)) *cache.ListWatch {
+	source := cache.NewFilteredListWatchFromClient(client, resource, namespace, narrow)
 	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-		selection.Narrow(&options)
+		narrow(&options)
 		options.Watch = true
-		body, err := client.Get().Namespace(selection.Namespace).Resource(resource).VersionedParams(&options, metav1.ParameterCodec).Stream(ctx)
+		body, err := client.Get().Namespace(namespace).Resource(resource).VersionedParams(&options, metav1.ParameterCodec).Stream(ctx)
 		if err != nil {
 			return nil, err
 		}

@@ -1,4 +1,4 @@
-package work
+package jsonwatch
 
 import (
 	"encoding/json"

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,6 +25,10 @@ import (
 	"muster.dev/muster/api/wire"
 	"muster.dev/muster/internal/version"
 )
+
+// gcPercent is half of Go's default. These programs are idle nearly all their lives, on nodes that others need, so
+// their memory counts for more than the collector's share of a burst.
+const gcPercent = 50
 
 // Builder adds a program's own options and controllers to the common ones.
 type Builder func(context.Context, *rest.Config, manager.Options) (manager.Manager, error)
@@ -57,6 +62,9 @@ func Main(command *cobra.Command, build Builder) {
 		log.SetLogger(logger)
 		klog.SetLogger(logger)
 
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(gcPercent)
+		}
 		if options.PprofBindAddress == "0" {
 			runtime.MemProfileRate = 0 // nobody could read the samples
 		}

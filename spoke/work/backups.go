@@ -46,7 +46,7 @@ type backup struct{ work, edition string }
 func (a *Applier) newBackups() *backups {
 	ours := target.Selection{
 		Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: wire.SystemNamespace,
-		Labels: agentLabel + "=" + a.records.label(), Fields: "type=" + string(BackupType),
+		Labels: wire.AgentLabel + "=" + a.records.label(), Fields: "type=" + string(BackupType),
 	}
 	return &backups{secrets: a.core.Secrets(wire.SystemNamespace), records: a.records, Mirror: mirror.New(mirror.Source[backup]{
 		ListerWatcherWithContext: a.client.Metadata(ours),
@@ -77,7 +77,7 @@ func (b *backups) write(ctx context.Context, work *workv1.ManifestWork, edition 
 	defer cancel()
 	written, err := b.secrets.Create(ctx, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: b.nameFor(work.Name), Labels: map[string]string{agentLabel: b.records.label()}, OwnerReferences: []metav1.OwnerReference{ownerReference(record)},
+			Name: b.nameFor(work.Name), Labels: map[string]string{wire.AgentLabel: b.records.label()}, OwnerReferences: []metav1.OwnerReference{ownerReference(record)},
 			Annotations: map[string]string{backupWorkAnnotation: work.Name, backupEditionAnnotation: edition},
 		},
 		Type: BackupType, Immutable: new(true), Data: map[string][]byte{backupKey: content},

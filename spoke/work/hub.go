@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	workv1 "open-cluster-management.io/api/work/v1"
 
+	"muster.dev/muster/internal/jsonwatch"
 	"muster.dev/muster/spoke/work/mirror"
 	"muster.dev/muster/spoke/work/target"
 )
@@ -68,7 +69,7 @@ func newHub(options Options, changed func(name string)) (*hub, error) {
 		workqueue.NewTypedItemExponentialFailureRateLimiter[string](10*time.Millisecond, 5*time.Second),
 		workqueue.TypedRateLimitingQueueConfig[string]{Name: "work-status"})
 	h.works = mirror.New(mirror.Source[workv1.ManifestWork]{
-		ListerWatcherWithContext: listWatch[workv1.ManifestWork](h.client, worksResource, target.Selection{Namespace: h.namespace}),
+		ListerWatcherWithContext: jsonwatch.New[workv1.ManifestWork](h.client, worksResource, h.namespace, func(*metav1.ListOptions) {}),
 		Reduce: func(o metav1.Object) *workv1.ManifestWork {
 			work := *o.(*workv1.ManifestWork) // a copy, so as not to keep a whole list alive
 			work.ManagedFields = nil

@@ -18,6 +18,8 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"muster.dev/muster/api/wire"
+	"muster.dev/muster/internal/jsonwatch"
 	"muster.dev/muster/spoke/work/manifest"
 	"muster.dev/muster/spoke/work/mirror"
 	"muster.dev/muster/spoke/work/target"
@@ -26,10 +28,6 @@ import (
 // The stored format of a record, which later releases must be able to read.
 const (
 	recordsResource = "appliedmanifestworks"
-	// mainAgentID is followed by "-<class>" for an agent with a class.
-	mainAgentID = "muster"
-	// agentLabel repeats spec.agentID, for the agent's watch to select on.
-	agentLabel = "muster.dev/agent"
 	// orphanedLabel is "true" while the record's work is missing from the hub.
 	orphanedLabel = "muster.dev/orphaned"
 	// inventoryAnnotation stands in for status.appliedResources until that is written, since a create cannot
@@ -57,12 +55,12 @@ func newRecords(config *rest.Config, httpClient *http.Client, options Options, c
 		return nil, err
 	}
 	r := &records{
-		client: restClient, agentID: strings.TrimSuffix(mainAgentID+"-"+options.Class, "-"),
+		client: restClient, agentID: strings.TrimSuffix(wire.MainAgentID+"-"+options.Class, "-"),
 		hubHash: fmt.Sprintf("%x", sha256.Sum256([]byte(options.Hub.Host))),
 	}
-	ours := target.Selection{Labels: agentLabel + "=" + r.label()}
+	ours := target.Selection{Labels: wire.AgentLabel + "=" + r.label()}
 	r.Mirror = mirror.New(mirror.Source[workv1.AppliedManifestWork]{
-		ListerWatcherWithContext: listWatch[workv1.AppliedManifestWork](restClient, recordsResource, ours),
+		ListerWatcherWithContext: jsonwatch.New[workv1.AppliedManifestWork](restClient, recordsResource, metav1.NamespaceAll, ours.Narrow),
 		Reduce: func(o metav1.Object) *workv1.AppliedManifestWork {
 			record := *o.(*workv1.AppliedManifestWork)
 			record.ManagedFields = nil
@@ -94,7 +92,7 @@ func isRecord(owner metav1.OwnerReference) bool { return owner.Kind == manifest.
 
 // isMusters picks the records of Muster's agents of any class. A klusterlet's start with a hexadecimal hash.
 func isMusters(owner metav1.OwnerReference) bool {
-	return isRecord(owner) && strings.HasPrefix(owner.Name, mainAgentID)
+	return isRecord(owner) && strings.HasPrefix(owner.Name, wire.MainAgentID)
 }
 
 func (r *records) isOurs(owner metav1.OwnerReference) bool {
@@ -166,7 +164,7 @@ func without(entries, others []entry) []entry {
 }
 
 func (r *records) create(ctx context.Context, work string, entries []entry) (_ *workv1.AppliedManifestWork, err error) {
-	labels := map[string]string{agentLabel: r.label()}
+	labels := map[string]string{wire.AgentLabel: r.label()}
 	record := &workv1.AppliedManifestWork{
 		TypeMeta: metav1.TypeMeta{APIVersion: workv1.GroupVersion.String(), Kind: manifest.RecordKind},
 		// While the finalizer holds the record, Kubernetes does not collect the objects that it owns.
