@@ -11,7 +11,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -79,21 +78,24 @@ var _ = Describe("agent:", Ordered, func() {
 			requests = b.countRequests()
 			time.Sleep(15 * time.Second)
 			if sample = append(sample, bench.Count("idle requests", requests())); process != nil {
-				sample = append(sample, bench.Bytes("peak memory", process.PeakMemory()), bench.Bytes("memory, less the program's file", b.privateMemory(agent)))
+				sample = append(sample, bench.Bytes("peak memory", process.PeakMemory()), bench.Bytes("memory, less the program's file", process.OwnMemory()))
 			}
 			return sample
 		})
 	})
 
-	// The stock agent repairs on a timer of four to six minutes, which is too long to wait for.
 	It("drift repair, of 100 edits", func(ctx context.Context) {
-		repair := func(agent string) bench.Sample {
+		b.compare(ctx, func(agent string) bench.Sample {
 			b.deliver(ctx, agent, 0, 10)
-			times := b.editEach(ctx, agent, 10)
+			// The stock agent repairs on a timer of four to six minutes, so it gets all of its edits at once.
+			atOnce := 1
+			if agent == stockAgent {
+				atOnce = 10 * objectsPerWork
+			}
+			times := b.editEach(ctx, agent, 10, atOnce)
 			slices.Sort(times)
 			return bench.Sample{bench.Seconds("median", times[49]), bench.Seconds("p99", times[98])}
-		}
-		bench.Compare(b.contender(ctx, "Muster", b.spoke.Name, repair), b.contender(ctx, "floor", "", repair))
+		})
 	})
 })
 
@@ -136,16 +138,6 @@ func (b agentBench) contender(ctx context.Context, name, agent string, job func(
 		b.deliver(ctx, agent, -1, 1)
 		return job(agent)
 	}}
-}
-
-// privateMemory leaves out the pages of the executable, which the kernel shares and can drop.
-func (b agentBench) privateMemory(agent string) uint64 {
-	pid, _ := b.fleet.Sandbox.Pid(agent)
-	process, err := procfs.NewProc(pid)
-	Expect(err).NotTo(HaveOccurred())
-	status, err := process.NewStatus()
-	Expect(err).NotTo(HaveOccurred())
-	return status.RssAnon
 }
 
 func (b agentBench) countRequests() func() int {
@@ -209,8 +201,8 @@ func (agentBench) next(events watch.Interface) runtime.Object {
 	case event := <-events.ResultChan():
 		Expect(event.Type).To(BeElementOf(watch.Added, watch.Modified))
 		return event.Object
-	case <-time.After(2 * time.Minute):
-		Fail("nothing has happened for two minutes")
+	case <-time.After(10 * time.Minute):
+		Fail("nothing has happened for ten minutes")
 		return nil
 	}
 }
@@ -263,22 +255,25 @@ func (b agentBench) applyObject(ctx context.Context, name string) error {
 	return b.spoke.Apply(ctx, agentObject(name), client.FieldOwner("floor"), client.ForceOwnership)
 }
 
-// editEach edits each object of the first works in turn, and times it until a watch shows it repaired.
-func (b agentBench) editEach(ctx context.Context, agent string, works int) (times []time.Duration) {
+// editEach edits each object of the first works, some at a time, and times it until a watch shows it repaired.
+func (b agentBench) editEach(ctx context.Context, agent string, works, atOnce int) (times []time.Duration) {
 	events := b.watch(ctx, b.spoke, &corev1.ConfigMapList{}, agentNamespace)
 	defer events.Stop()
+	editedAt := map[string]time.Time{}
 	for i := range works * objectsPerWork {
 		edited := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: agentNamespace, Name: agentObjectName(i%works, i/works)}}
-		times = append(times, bench.Time(func() {
-			Expect(b.spoke.Patch(ctx, edited, client.RawPatch(types.MergePatchType, []byte(`{"data":{"key":"drift"}}`)))).To(Succeed())
-			if agent == "" {
-				Expect(b.applyObject(ctx, edited.Name)).To(Succeed())
+		editedAt[edited.Name] = time.Now()
+		Expect(b.spoke.Patch(ctx, edited, client.RawPatch(types.MergePatchType, []byte(`{"data":{"key":"drift"}}`)))).To(Succeed())
+		if agent == "" {
+			Expect(b.applyObject(ctx, edited.Name)).To(Succeed())
+		}
+		for (i+1)%atOnce == 0 && len(editedAt) > 0 {
+			seen := b.next(events).(*corev1.ConfigMap)
+			if at, waiting := editedAt[seen.Name]; waiting && seen.Data["key"] == agentPayload {
+				times = append(times, time.Since(at))
+				delete(editedAt, seen.Name)
 			}
-			for repaired := false; !repaired; {
-				seen := b.next(events).(*corev1.ConfigMap)
-				repaired = seen.Name == edited.Name && seen.Data["key"] == agentPayload
-			}
-		}))
+		}
 	}
 	return times
 }

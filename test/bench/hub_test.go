@@ -111,6 +111,7 @@ func (b *hubBench) run(ctx context.Context, c hubContender) bench.Sample {
 	sample := bench.Sample{
 		bench.Seconds("time", elapsed), bench.Seconds("CPU for that", fanOut), bench.Seconds("CPU for 100 status updates", updates),
 		bench.Seconds("CPU to deselect one cluster", deselection), bench.Bytes("peak memory", process.PeakMemory()),
+		bench.Bytes("memory, less the program's file", process.OwnMemory()),
 	}
 	b.fleet.Stop(c.component)
 	c.reselect()

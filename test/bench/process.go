@@ -42,11 +42,16 @@ func (p *Process) CPU() time.Duration {
 }
 
 // PeakMemory is the most that the process has had resident since it started, in bytes. Restart it for a fresh peak.
-func (p *Process) PeakMemory() uint64 {
+func (p *Process) PeakMemory() uint64 { return p.status().VmHWM }
+
+// OwnMemory is what is resident now, less the pages of the executable, which the kernel shares and can drop.
+func (p *Process) OwnMemory() uint64 { return p.status().RssAnon }
+
+func (p *Process) status() procfs.ProcStatus {
 	ginkgo.GinkgoHelper()
 	process, err := procfs.NewProc(p.pid)
 	gomega.Expect(err).NotTo(gomega.HaveOccurred())
 	status, err := process.NewStatus()
 	gomega.Expect(err).NotTo(gomega.HaveOccurred())
-	return status.VmHWM
+	return status
 }
