@@ -193,7 +193,7 @@ func (c *campaign) inventory(ctx context.Context) (names []string) {
 func (c *campaign) expectNoCrash() {
 	for _, name := range programs() {
 		for line := range strings.Lines(c.fleet.Log(name)) {
-			Expect(line).NotTo(MatchRegexp(`^panic: |^fatal error: |Observed a panic|DATA RACE`), name)
+			Expect(line).NotTo(MatchRegexp(`^panic: |^fatal error: |Observed a panic`), name)
 		}
 	}
 }

@@ -28,7 +28,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -91,8 +93,24 @@ func Attach(s *sandbox.Sandbox) *Fleet {
 		fleet.Spokes = append(fleet.Spokes, newCluster(s, spoke))
 	}
 	running = append(running, fleet)
-	ginkgo.DeferCleanup(func() { running = slices.DeleteFunc(running, func(f *Fleet) bool { return f == fleet }) })
+	ginkgo.DeferCleanup(func() {
+		running = slices.DeleteFunc(running, func(f *Fleet) bool { return f == fleet })
+		fleet.expectNoRace()
+	})
 	return fleet
+}
+
+// expectNoRace reads the programs' logs, since one that is built with the race detector reports there and goes on.
+func (f *Fleet) expectNoRace() {
+	logs, err := filepath.Glob(f.Sandbox.Path("*.log"))
+	check(err)
+	for _, file := range logs {
+		text, err := os.ReadFile(file)
+		check(err)
+		if _, report, found := strings.Cut(string(text), "WARNING: DATA RACE"); found {
+			ginkgo.Fail(fmt.Sprintf("%s reports a data race:%.4000s", filepath.Base(file), report))
+		}
+	}
 }
 
 // Dir returns an empty folder for a sandbox. A watchdog takes that sandbox down when its standard input closes,

@@ -156,7 +156,9 @@ func evaluate[T bool | string](ctx context.Context, e *evaluation, expression st
 	if cost := details.ActualCost(); cost != nil {
 		e.spent += min(*cost, costBudget)
 	}
-	if err != nil {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return value, errTooCostly
+	} else if err != nil {
 		return value, err
 	}
 	value, typed := result.Value().(T)

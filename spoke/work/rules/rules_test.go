@@ -86,6 +86,7 @@ func TestCostlyRulesAreRefusedInLittleMemory(t *testing.T) {
 		g, verdict := NewWithT(t), judge(t, "size("+costly+") > 0 || true")
 		runtime.ReadMemStats(&after)
 		g.Expect(verdict).To(MatchRegexp("^False: .*cost limit"), costly)
-		g.Expect(after.TotalAlloc-before.TotalAlloc).To(BeNumerically("<", 128<<20), costly)
+		// Unchecked, these take gigabytes. The bound leaves room for the race detector, which allocates more.
+		g.Expect(after.TotalAlloc-before.TotalAlloc).To(BeNumerically("<", 256<<20), costly)
 	}
 }
