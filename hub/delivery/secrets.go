@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	rbacv1apply "k8s.io/client-go/applyconfigurations/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"muster.dev/muster/api/wire"
@@ -23,9 +22,7 @@ import (
 // Secret data travels beside a work, and the agent may read just the Secrets that its works name. The hub can
 // grant only a right that it has.
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;delete
-// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=create;patch;delete
-
-const fieldOwner = client.FieldOwner("muster-hub")
+// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=create;update;delete
 
 var secretKind = corev1.SchemeGroupVersion.WithKind("Secret")
 
@@ -61,11 +58,9 @@ func (e *Engine) shareSecrets(ctx context.Context, o *object, cluster *fleet.Clu
 	if err := e.grant(ctx, o, cluster, names); err != nil {
 		return err
 	}
-	name, subject := e.grantName(o.key), cluster.AgentSubject()
-	return e.client.Apply(ctx, rbacv1apply.RoleBinding(name, namespace).WithLabels(sharedLabels(o.key, cluster)).
-		WithRoleRef(rbacv1apply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("Role").WithName(name)).
-		WithSubjects(rbacv1apply.Subject().WithAPIGroup(subject.APIGroup).WithKind(subject.Kind).WithNamespace(subject.Namespace).WithName(subject.Name)),
-		fieldOwner, client.ForceOwnership)
+	binding := &rbacv1.RoleBinding{ObjectMeta: e.grantMeta(o.key, cluster), Subjects: []rbacv1.Subject{cluster.AgentSubject()}}
+	binding.RoleRef = rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: binding.Name}
+	return e.client.Update(ctx, binding)
 }
 
 // unshareSecrets takes back all but the Secrets of one revision.
@@ -87,9 +82,15 @@ func (e *Engine) unshareSecrets(ctx context.Context, o *object, cluster *fleet.C
 // grant must be given at least one name: a rule without names covers every Secret.
 func (e *Engine) grant(ctx context.Context, o *object, cluster *fleet.Cluster, secrets []string) error {
 	slices.Sort(secrets)
-	return e.client.Apply(ctx, rbacv1apply.Role(e.grantName(o.key), cluster.WorkNamespace()).WithLabels(sharedLabels(o.key, cluster)).
-		WithRules(rbacv1apply.PolicyRule().WithAPIGroups("").WithResources("secrets").WithVerbs("get").WithResourceNames(secrets...)),
-		fieldOwner, client.ForceOwnership)
+	// An update creates a Role or a RoleBinding that is missing, and costs the server less than an apply.
+	return e.client.Update(ctx, &rbacv1.Role{
+		ObjectMeta: e.grantMeta(o.key, cluster),
+		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}, ResourceNames: secrets}},
+	})
+}
+
+func (e *Engine) grantMeta(key Key, cluster *fleet.Cluster) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: cluster.WorkNamespace(), Name: e.grantName(key), Labels: sharedLabels(key, cluster)}
 }
 
 // grantName is that of the Role and the RoleBinding.

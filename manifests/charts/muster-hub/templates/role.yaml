@@ -228,7 +228,7 @@ rules:
   - create
   - delete
   - list
-  - patch
+  - update
   - watch
 - apiGroups:
   - rbac.authorization.k8s.io
@@ -237,7 +237,7 @@ rules:
   verbs:
   - create
   - delete
-  - patch
+  - update
 - apiGroups:
   - work.open-cluster-management.io
   resources:
