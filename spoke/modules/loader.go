@@ -48,14 +48,15 @@ type loader struct {
 
 // Reconcile implements reconcile.Reconciler.
 func (l *loader) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	var nodes corev1.NodeList
-	if err := l.nodes.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
+	if request.NamespacedName == startKey && l.board.isOpen() {
+		return reconcile.Result{}, nil
+	}
+	nodes, err := l.nodesByName(ctx)
+	if err != nil {
 		return reconcile.Result{}, err
 	}
-	slices.SortFunc(nodes.Items, func(a, b corev1.Node) int { return strings.Compare(a.Name, b.Name) })
-
-	after, err := l.reconcile(ctx, request.NamespacedName, nodes.Items)
-	if err = errors.Join(err, l.openBoard(ctx, nodes.Items)); apierrors.IsConflict(err) {
+	after, err := l.reconcile(ctx, request.NamespacedName, nodes)
+	if err = errors.Join(err, l.openBoard(ctx, nodes)); apierrors.IsConflict(err) {
 		// Whatever won the race has an event on its way.
 		return reconcile.Result{RequeueAfter: sooner(after, time.Second)}, nil
 	}
@@ -63,6 +64,24 @@ func (l *loader) Reconcile(ctx context.Context, request reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: after}, nil
+}
+
+// nodesByName sorts pointers, since a Node is costly to move.
+func (l *loader) nodesByName(ctx context.Context) ([]corev1.Node, error) {
+	var list corev1.NodeList
+	if err := l.nodes.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	order := make([]*corev1.Node, len(list.Items))
+	for i := range list.Items {
+		order[i] = &list.Items[i]
+	}
+	slices.SortFunc(order, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	nodes := make([]corev1.Node, len(order))
+	for i, node := range order {
+		nodes[i] = *node
+	}
+	return nodes, nil
 }
 
 func (l *loader) reconcile(ctx context.Context, key client.ObjectKey, nodes []corev1.Node) (time.Duration, error) {
