@@ -73,7 +73,9 @@ func TestOnlyWhatIsDeliveredMakesARevision(t *testing.T) {
 	} {
 		revision, err := revisionOf(t, spec)
 		g.Expect(err).NotTo(HaveOccurred(), spec)
-		g.Expect(revision.ID == base.ID).To(Equal(same), spec)
+		if (revision.ID == base.ID) != same {
+			t.Errorf("%s is revision %s, and the base is %s", spec, revision.ID, base.ID)
+		}
 	}
 }
 
